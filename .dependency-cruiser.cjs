@@ -1,0 +1,57 @@
+// Imports go one way: a layer may import only those after it.
+const layers = [
+  'scripts/',
+  'src/cli/',
+  'src/web/',
+  'src/(index|testing)\\.ts',
+  'src/runtime/',
+  'activities/',
+  'src/targets/',
+  'src/sources/',
+  'src/store/',
+  'src/core/',
+  'src/protocol\\.ts',
+];
+
+module.exports = {
+  forbidden: [
+    ...layers.slice(1).map((layer, index) => ({
+      name: 'layers',
+      severity: 'error',
+      from: { path: `^${layer}` },
+      to: { path: `^(${layers.slice(0, index + 1).join('|')})` },
+    })),
+    {
+      name: 'workflows-are-deterministic',
+      severity: 'error',
+      from: { path: '^workflows/' },
+      to: {
+        pathNot: '^workflows/|^src/protocol\\.ts|@temporalio/workflow',
+        dependencyTypesNot: ['type-only'],
+      },
+    },
+    {
+      name: 'core-does-no-io',
+      severity: 'error',
+      from: { path: '^src/core/' },
+      to: { path: '^(node:)?(fs|net|http|child_process)|node_modules/(pg|@temporalio|@duckdb)' },
+    },
+    {
+      name: 'examples-use-the-public-api',
+      severity: 'error',
+      from: { path: '^examples/' },
+      to: { path: '^(src|activities|workflows)/' },
+    },
+    {
+      name: 'no-cycles',
+      severity: 'error',
+      from: {},
+      to: { circular: true, viaOnly: { dependencyTypesNot: ['type-only'] } },
+    },
+  ],
+  options: {
+    doNotFollow: { path: 'node_modules|^dist' },
+    tsPreCompilationDeps: true,
+    enhancedResolveOptions: { exportsFields: ['exports'], conditionNames: ['import', 'node', 'default'] },
+  },
+};

@@ -1,0 +1,19 @@
+import js from '@eslint/js';
+import { defineConfig } from 'eslint/config';
+import ts from 'typescript-eslint';
+
+export default defineConfig(
+  { ignores: ['dist', '.tidemark'] },
+  js.configs.recommended,
+  ts.configs.recommended,
+  { rules: { 'no-undef': 'off', eqeqeq: ['error', 'smart'] } },
+  {
+    files: ['{src,workflows,activities,scripts,examples,bench}/**/*.ts'],
+    extends: [ts.configs.recommendedTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
+      '@typescript-eslint/switch-exhaustiveness-check': 'error',
+    },
+  },
+);
