@@ -1,0 +1,19 @@
+const KIB = 1024;
+const MIB = 1024 * KIB;
+
+/** Every size that Tidemark refuses to exceed. docs/guarantees.md lists them for users. */
+export const LIMITS = {
+  partitionsPerBackfill: 200_000,
+  /** Temporal allows a workflow 2,000 pending children. */
+  concurrency: 500,
+  paramsBytes: 64 * KIB,
+  resultBytes: 32 * MIB,
+  keptAnswerBytes: 8 * MIB,
+  keptBytesPerStep: 256 * MIB,
+  reasonLength: 1000,
+  errorLength: 2000,
+  /** Attempts in a row that end with a lost worker or database connection. */
+  lostAttempts: 10,
+  /** 429s in a row, with no request accepted between them. */
+  refusals: 10,
+} as const;

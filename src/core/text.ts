@@ -1,0 +1,33 @@
+import { closest, distance } from 'fastest-levenshtein';
+
+/** A sentence to append to an error, or nothing when no candidate is near. */
+export function didYouMean(typed: string, candidates: readonly string[]): string {
+  if (candidates.length === 0) return '';
+  const wanted = typed.slice(0, 100).toLowerCase();
+  const nearest = candidates.find((name) => wanted && name.includes(wanted)) ?? closest(wanted, candidates);
+  const isNear = nearest.includes(wanted) || distance(wanted, nearest) <= Math.max(2, wanted.length / 3);
+  return isNear ? ` Did you mean '${nearest}'?` : '';
+}
+
+export function truncate(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length - 1)}…` : text;
+}
+
+/** Shows what someone typed inside a message. */
+export function quote(value: unknown): string {
+  return typeof value === 'string' ? `'${truncate(value, 80)}'` : truncate(String(JSON.stringify(value)), 80);
+}
+
+export function plural(count: number, noun: string): string {
+  return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+/** The first few items, and how many more there are. */
+export function someOf(items: readonly string[], shown = 5): string {
+  const more = items.length > shown ? ` and ${items.length - shown} more` : '';
+  return items.slice(0, shown).join(', ') + more;
+}
+
+export function iso(instant: number): string {
+  return new Date(instant).toISOString();
+}

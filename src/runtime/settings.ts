@@ -1,0 +1,35 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { parseEnv } from 'node:util';
+
+export type Env = Record<string, string | undefined>;
+
+export const STATE_DIRECTORY = '.tidemark';
+
+/** `tidemark dev` writes its servers' addresses here, in the format of `.env`, for other commands to find. */
+export const DEV_ENV_FILE = join(STATE_DIRECTORY, 'dev.env');
+
+/** The first of `names` in the working directory or one above it. */
+export function findUpward(names: readonly string[], directory = resolve()): string | undefined {
+  const found = names.map((name) => join(directory, name)).find((path) => existsSync(path));
+  return found ?? (dirname(directory) === directory ? undefined : findUpward(names, dirname(directory)));
+}
+
+/** Adds `.env` to the process's environment, where configs read it. What is already set wins. */
+export function loadDotEnv(): void {
+  if (existsSync('.env')) addToEnvironment('.env');
+}
+
+/** The environment, then `.env`, then what a running `tidemark dev` has published. */
+export function loadSettings(overrides: Env = {}): Env {
+  loadDotEnv();
+  const given = { ...process.env, ...overrides };
+  const devFile = given.DATABASE_URL && given.TEMPORAL_ADDRESS ? undefined : findUpward([DEV_ENV_FILE]);
+  if (devFile) addToEnvironment(devFile);
+  return { ...process.env, ...overrides };
+}
+
+function addToEnvironment(path: string): void {
+  const text = new TextDecoder().decode(readFileSync(path));
+  for (const [name, value] of Object.entries(parseEnv(text) as Env)) process.env[name] ??= value;
+}
