@@ -1,0 +1,3 @@
+export { backfill } from './backfill.js';
+export { partitionRun } from './partition-run.js';
+export { scheduleTick } from './schedule-tick.js';
