@@ -8,7 +8,7 @@ export default defineConfig(
   ts.configs.recommended,
   { rules: { 'no-undef': 'off', eqeqeq: ['error', 'smart'] } },
   {
-    files: ['{src,workflows,activities,scripts,examples,bench}/**/*.ts'],
+    files: ['{src,workflows,activities,scripts,examples,bench}/**/*.{ts,tsx}'],
     extends: [ts.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {
