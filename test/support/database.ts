@@ -1,0 +1,42 @@
+import { randomBytes } from 'node:crypto';
+import pg from 'pg';
+import { inject } from 'vitest';
+import type { ServerEnv } from './global-setup.js';
+
+export interface TestDatabase {
+  url: string;
+  /** Settings that point Tidemark at this database and at the shared Temporal. */
+  env: ServerEnv & Record<string, string>;
+  query<Row = Record<string, unknown>>(text: string, values?: unknown[]): Promise<Row[]>;
+  drop(): Promise<void>;
+}
+
+const { DATE, TIMESTAMP } = pg.types.builtins;
+
+// As local Dates, these would depend on the host's zone.
+const types = new pg.TypeOverrides();
+for (const type of [DATE, TIMESTAMP]) types.setTypeParser(type, (text) => text);
+
+/** Runs on a connection of its own, so that a test may end sessions or restart the server. */
+export async function queryAt<Row = Record<string, unknown>>(url: string, text: string, values?: unknown[]) {
+  const client = new pg.Client({ connectionString: url, types }).on('error', () => {});
+  await client.connect();
+  const { rows } = await client.query(text, values).finally(() => client.end());
+  return rows as Row[];
+}
+
+/** An empty database on the run's PostgreSQL. */
+export async function freshDatabase(): Promise<TestDatabase> {
+  const servers = inject('servers');
+  const name = `tidemark_test_${randomBytes(6).toString('hex')}`;
+  await queryAt(servers.DATABASE_URL, `create database ${name}`);
+  const url = Object.assign(new URL(servers.DATABASE_URL), { pathname: name }).href;
+  return {
+    url,
+    env: { ...servers, DATABASE_URL: url },
+    query: (text, values) => queryAt(url, text, values),
+    async drop() {
+      await queryAt(servers.DATABASE_URL, `drop database if exists ${name} with (force)`);
+    },
+  };
+}

@@ -1,0 +1,44 @@
+// One PostgreSQL and one Temporal for the whole run, unless the environment names them.
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import type { TestProject } from 'vitest/node';
+import { startPostgres, startTemporal, type LocalServer } from '../../src/runtime/local/index.js';
+
+export interface ServerEnv {
+  DATABASE_URL: string;
+  TEMPORAL_ADDRESS: string;
+  TIDEMARK_TEMPORAL_UI: string;
+}
+
+declare module 'vitest' {
+  interface ProvidedContext {
+    servers: ServerEnv;
+  }
+}
+
+export default async function setup(project: TestProject) {
+  const directory = await mkdtemp(join(tmpdir(), 'tidemark-test-'));
+  const options = { directory, say: console.error };
+  const folders = [directory];
+  const started: LocalServer[] = [];
+  let { DATABASE_URL, TEMPORAL_ADDRESS, TIDEMARK_TEMPORAL_UI = 'http://127.0.0.1:8233' } = process.env;
+
+  if (!DATABASE_URL) {
+    const postgres = await startPostgres({ ...options, settings: { fsync: 'off', max_connections: 500 } });
+    started.push(postgres);
+    folders.push(postgres.cluster);
+    DATABASE_URL = postgres.url;
+  }
+  if (!TEMPORAL_ADDRESS) {
+    const temporal = await startTemporal(options);
+    started.push(temporal);
+    ({ address: TEMPORAL_ADDRESS, ui: TIDEMARK_TEMPORAL_UI } = temporal);
+  }
+  project.provide('servers', { DATABASE_URL, TEMPORAL_ADDRESS, TIDEMARK_TEMPORAL_UI });
+
+  return async () => {
+    await Promise.all(started.map((server) => server.stop()));
+    for (const folder of folders) await rm(folder, { recursive: true, force: true });
+  };
+}
