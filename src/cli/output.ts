@@ -1,0 +1,46 @@
+import { CONTROLS, escapeCharacter, paint, type Text } from './text.js';
+
+/** Results go to stdout, and everything else to stderr. */
+export class Output {
+  readonly #write = process.stdout.write.bind(process.stdout);
+  #hasDocument = false;
+
+  constructor(readonly json: boolean) {
+    // A reader that has seen enough, such as `head`, must not change what a command does or how it exits.
+    for (const stream of [process.stdout, process.stderr]) {
+      stream.on('error', (error: NodeJS.ErrnoException) => {
+        if (error.code !== 'EPIPE') throw error;
+      });
+    }
+    // What a config or a step prints must not spoil the document.
+    if (json) process.stdout.write = process.stderr.write.bind(process.stderr);
+  }
+
+  /** Lines for a person, on stdout. With `--json` they go to stderr. */
+  print(...lines: Text[]): void {
+    this.#writeLines(this.json ? process.stderr : process.stdout, lines);
+  }
+
+  /** Progress and warnings, on stderr. */
+  note(...lines: Text[]): void {
+    this.#writeLines(process.stderr, lines);
+  }
+
+  /** With `--json`, prints the command's one document. Otherwise does nothing. */
+  document(value: object): void {
+    if (!this.json || this.#hasDocument) return;
+    this.#hasDocument = true;
+    const json = JSON.stringify(value, null, process.stdout.isTTY ? 2 : undefined);
+    this.#write(`${json.replace(CONTROLS, (found) => (found === '\n' ? found : escapeCharacter(found)))}\n`);
+  }
+
+  /** Resolves once a pipe has taken everything, so that exiting cuts nothing off. */
+  async flush(): Promise<void> {
+    await new Promise((resolve) => this.#write('', resolve));
+    await new Promise((resolve) => process.stderr.write('', resolve));
+  }
+
+  #writeLines(stream: NodeJS.WriteStream, lines: Text[]): void {
+    stream.write(lines.map((line) => `${paint(line, stream).trimEnd()}\n`).join(''));
+  }
+}

@@ -1,0 +1,18 @@
+import { CONTROLS, escapeCharacter } from './text.js';
+
+/** How the user runs this program: `tidemark`, or a script such as `npm run client --`. */
+export function commandName(): string {
+  return process.env.TIDEMARK_COMMAND || 'tidemark';
+}
+
+/** Quotes a word so that a shell passes it on unchanged. */
+export function shellQuote(word: string): string {
+  if (/^[\w@%+:,./-][\w@%+=:,./-]*$/.test(word)) return word;
+  if (word.search(CONTROLS) < 0) return `'${word.replaceAll("'", "'\\''")}'`;
+  return `$'${word.replace(/['\\]/g, '\\$&').replace(CONTROLS, escapeCharacter)}'`;
+}
+
+/** A command that can be pasted. */
+export function commandLine(...words: string[]): string {
+  return [commandName(), ...words.map(shellQuote)].join(' ');
+}
