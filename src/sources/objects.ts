@@ -1,0 +1,82 @@
+import { randomUUID } from 'node:crypto';
+import { createReadStream } from 'node:fs';
+import { appendFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { Readable } from 'node:stream';
+import { parseType } from '../core/column-types.js';
+import { PermanentError } from '../core/errors.js';
+import type { StagedRows } from '../core/target.js';
+import { didYouMean, quote } from '../core/text.js';
+import { fieldsOf, type Field, type StageOptions } from './layout.js';
+import { misfit, show, stray } from './misfit.js';
+import { encodeValue } from './values.js';
+
+/** Rows are kept in memory up to this many characters, and spooled to disk in pieces of this size. */
+const BUFFER_LENGTH = 1 << 20;
+
+/** Makes a function that turns each object in turn into a line of CSV. */
+function lineEncoder(table: string, fields: Field[]): (row: unknown) => string {
+  const names = fields.map(({ name }) => name);
+  const known = new Set(names);
+  const types = fields.map(({ type }) => parseType(type));
+  let count = 0;
+  const place = (): string => `${table}: row ${count}`;
+
+  function cell(field: Field, index: number, value: unknown): string | undefined {
+    if (value == null) {
+      if (field.filled === undefined && !field.nullable) throw misfit(place(), field, value);
+      return field.filled;
+    }
+    const text = encodeValue(value, types[index]!);
+    if (field.filled === undefined) {
+      if (text === undefined) throw misfit(place(), field, value);
+      return text;
+    }
+    const isSameInstant = field.type === 'timestamptz' && Date.parse(text ?? '') === Date.parse(field.filled);
+    if (text !== field.filled && !isSameInstant) throw stray(place(), field.name, field.filled, value);
+    return field.filled;
+  }
+
+  return (row) => {
+    count++;
+    if (typeof row !== 'object' || row === null || Symbol.iterator in row || row instanceof Promise) {
+      throw new PermanentError(`${place()}: Expected an object with a field per column, got ${show(row)}.`);
+    }
+    const unknown = Object.keys(row).find((name) => !known.has(name));
+    if (unknown !== undefined) {
+      const advice = didYouMean(unknown, names) || ' Declare it, or leave it out of the rows.';
+      throw new PermanentError(`${place()}: The table has no column ${quote(unknown)}.${advice}`);
+    }
+    const cells = fields.map((field, index) => {
+      const isInherited = field.name in Object.prototype && !Object.hasOwn(row, field.name);
+      const text = cell(field, index, isInherited ? undefined : Reflect.get(row, field.name));
+      return text === undefined ? '' : `"${text.replaceAll('"', '""')}"`;
+    });
+    return `${cells.join(',')}\n`;
+  };
+}
+
+/** Checks and encodes every row now, so that the write never waits on the code that yields them. */
+export async function stageObjects(
+  rows: Iterable<unknown> | AsyncIterable<unknown>,
+  options: StageOptions,
+): Promise<StagedRows> {
+  const fields = fieldsOf(options);
+  const encode = lineEncoder(options.target.name, fields);
+  let buffer = '';
+  let spool: string | undefined;
+  for await (const row of rows) {
+    options.signal.throwIfAborted();
+    buffer += encode(row);
+    if (buffer.length < BUFFER_LENGTH) continue;
+    spool ??= join(await options.directory(), `${randomUUID()}.csv`);
+    await appendFile(spool, buffer);
+    buffer = '';
+  }
+  if (spool) await appendFile(spool, buffer);
+  return {
+    format: 'csv',
+    columns: fields.map(({ name }) => name),
+    open: () => (spool ? createReadStream(spool) : Readable.from(buffer ? [buffer] : [])),
+  };
+}

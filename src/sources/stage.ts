@@ -1,0 +1,22 @@
+import { PermanentError } from '../core/errors.js';
+import type { SqlSource } from '../core/rows.js';
+import type { StagedRows } from '../core/target.js';
+import type { StageOptions } from './layout.js';
+import { show } from './misfit.js';
+import { stageObjects } from './objects.js';
+
+export type { StageOptions };
+
+/** Takes what a `replace` function returned for one target, and does all the waiting on its source. */
+export async function stageRows(rows: unknown, options: StageOptions): Promise<StagedRows> {
+  if (typeof rows === 'object' && rows !== null) {
+    if (Symbol.iterator in rows || Symbol.asyncIterator in rows) {
+      return stageObjects(rows as Iterable<unknown> | AsyncIterable<unknown>, options);
+    }
+    const source = rows as SqlSource;
+    if (source.kind === 'bulk') return { format: 'sql', text: source.text, values: source.values };
+  }
+  throw new PermanentError(
+    `${options.target.name}: Expected an array, an async iterable, parquet(), csv() or sql(), got ${show(rows)}.`,
+  );
+}
