@@ -1,10 +1,19 @@
 // Compiles the package, copies its assets and bundles the workflows.
-import { execFileSync } from 'node:child_process';
-import { chmodSync, cpSync, writeFileSync } from 'node:fs';
+import { spawnSync } from 'node:child_process';
+import { chmodSync, cpSync, existsSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
 
-execFileSync(process.execPath, ['node_modules/typescript/bin/tsc'], { stdio: ['ignore', 2, 2] });
+const { status } = spawnSync(process.execPath, ['node_modules/typescript/bin/tsc'], {
+  stdio: ['ignore', 2, 2],
+});
+if (status !== 0) process.exit(status ?? 1);
+
+// The compiler leaves the output of deleted sources behind, and they would be packed.
+for (const path of readdirSync('dist', { recursive: true }).filter((path) => path.includes('/'))) {
+  const hasSource = ['$&', '.ts', '.tsx'].some((ending) => existsSync(path.replace(/\.(js|d\.ts)$/, ending)));
+  if (!hasSource) rmSync(`dist/${path}`, { recursive: true, force: true });
+}
 cpSync('src', 'dist/src', { recursive: true, filter: (path) => !/\.tsx?$/.test(path) });
 chmodSync('dist/src/cli/bin.js', 0o755);
 
@@ -16,4 +25,6 @@ const { code } = await bundleWorkflowCode({
 const withRelativePaths = code.replace(/(?<=base64,)[\w+/=]+\s*$/, (map) =>
   Buffer.from(Buffer.from(map, 'base64').toString().replaceAll(`${resolve()}/`, '')).toString('base64'),
 );
-writeFileSync('dist/workflow-bundle.js', withRelativePaths);
+// A worker that starts meanwhile must never see half a bundle.
+writeFileSync(`dist/${process.pid}.tmp`, withRelativePaths);
+renameSync(`dist/${process.pid}.tmp`, 'dist/workflow-bundle.js');

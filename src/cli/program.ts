@@ -1,11 +1,12 @@
 import { Command } from 'commander';
+import { addInit } from './commands/init.js';
 import type { Session } from './session.js';
 
 /** Each file in commands/ exports one of these, such as `addDev`. */
 type AddCommands = (program: Command, session: Session) => void;
 
 const GROUPS: Record<string, AddCommands[]> = {
-  'Set up:': [],
+  'Set up:': [addInit],
 };
 
 export function createProgram(session: Session): Command {

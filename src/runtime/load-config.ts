@@ -6,7 +6,7 @@ import type { Config } from '../core/config.js';
 import { describeError, InputError } from '../core/errors.js';
 import { findUpward, type Env } from './settings.js';
 
-const CONFIG_NAMES = ['ts', 'mts', 'js', 'mjs'].map((extension) => `tidemark.config.${extension}`);
+export const CONFIG_NAMES = ['ts', 'mts', 'js', 'mjs'].map((extension) => `tidemark.config.${extension}`);
 
 export function findConfigFile(given: string | undefined, env: Env): string | undefined {
   const named = given ?? env.TIDEMARK_CONFIG;

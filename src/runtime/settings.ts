@@ -17,7 +17,7 @@ export function findUpward(names: readonly string[], directory = resolve()): str
 
 /** Adds `.env` to the process's environment, where configs read it. What is already set wins. */
 export function loadDotEnv(): void {
-  if (existsSync('.env')) addToEnvironment('.env');
+  addToEnvironment('.env');
 }
 
 /** The environment, then `.env`, then what a running `tidemark dev` has published. */
@@ -29,7 +29,11 @@ export function loadSettings(overrides: Env = {}): Env {
   return { ...process.env, ...overrides };
 }
 
+/** The settings in a file such as `.env`. None if it is absent. */
+export function readEnvFile(path: string): Env {
+  return existsSync(path) ? (parseEnv(new TextDecoder().decode(readFileSync(path))) as Env) : {};
+}
+
 function addToEnvironment(path: string): void {
-  const text = new TextDecoder().decode(readFileSync(path));
-  for (const [name, value] of Object.entries(parseEnv(text) as Env)) process.env[name] ??= value;
+  for (const [name, value] of Object.entries(readEnvFile(path))) process.env[name] ??= value;
 }

@@ -1,0 +1,3 @@
+import { runOnExamples } from './examples.js';
+
+await runOnExamples();
