@@ -1,20 +1,85 @@
-import { Hono } from 'hono';
-import { bearerAuth } from 'hono/bearer-auth';
+import { Hono, type Context } from 'hono';
+import { bodyLimit } from 'hono/body-limit';
+import { csrf } from 'hono/csrf';
+import { HTTPException } from 'hono/http-exception';
+import { secureHeaders } from 'hono/secure-headers';
+import type { ContentfulStatusCode } from 'hono/utils/http-status';
+import { describeError, InputError, UnreachableError } from '../core/errors.js';
 import type { Tidemark } from '../runtime/api.js';
+import { access } from './access.js';
+import { assets } from './assets.js';
 import { collectMetrics } from './metrics.js';
+import { Trouble } from './pages/trouble.js';
+import { routes } from './routes.js';
+
+/** Room for a list of the most keys that a backfill may have. */
+const BODY_MIB = 4;
+const SELF = ["'self'"];
+const NONE = ["'none'"];
 
 export function createApp(tidemark: Tidemark, token: string | undefined): Hono {
-  const app = new Hono();
+  const app = new Hono().onError(explain).notFound((c) => explain(refusal(404, 'There is no such page.'), c));
+
+  app.use(
+    secureHeaders({
+      contentSecurityPolicy: {
+        defaultSrc: NONE,
+        scriptSrc: SELF,
+        styleSrc: SELF,
+        imgSrc: SELF,
+        connectSrc: SELF,
+        formAction: SELF,
+        baseUri: NONE,
+        frameAncestors: NONE,
+      },
+      xFrameOptions: 'DENY',
+      // Under `no-referrer`, browsers send `Origin: null` with the page's own forms.
+      referrerPolicy: 'same-origin',
+      strictTransportSecurity: false,
+    }),
+    csrf(),
+    bodyLimit({
+      maxSize: BODY_MIB * 2 ** 20,
+      onError: (c) => explain(refusal(413, `A form may be ${BODY_MIB} MiB at most. Try a range of keys.`), c),
+    }),
+  );
+
+  app.route('/assets', assets());
   app.get('/healthz', (c) =>
     tidemark.backfills({ active: true, limit: 1 }).then(
       () => c.json({ ok: true }),
       () => c.json({ ok: false }, 503),
     ),
   );
-  if (token) app.use(bearerAuth({ token }));
+
+  // What follows is for visitors who have been let in.
+  app.route('/', access(token));
   app.get('/metrics', async (c) => {
     const registry = await collectMetrics(tidemark);
     return c.body(await registry.metrics(), 200, { 'Content-Type': registry.contentType });
   });
-  return app;
+  return app.route('/', routes(tidemark));
+}
+
+function refusal(status: ContentfulStatusCode, message: string): HTTPException {
+  return new HTTPException(status, { message });
+}
+
+function statusOf(error: Error): ContentfulStatusCode {
+  if (error instanceof HTTPException) return error.status;
+  if (error instanceof UnreachableError) return 503;
+  if (error instanceof InputError) return error.field === 'pipeline' || error.field === 'id' ? 404 : 400;
+  return 500;
+}
+
+function explain(error: Error, c: Context): Response | Promise<Response> {
+  const status = statusOf(error);
+  if (status === 500) console.error(error);
+  // The cross-site check refuses with no message of its own.
+  const isCrossSite = status === 403 && !error.message;
+  const message = isCrossSite
+    ? 'This request came from another site, so nothing was changed.'
+    : describeError(error);
+  if (c.req.path === '/metrics') return c.text(message, status);
+  return c.html(<Trouble status={status} message={message} wasChange={c.req.method === 'POST'} />, status);
 }

@@ -1,0 +1,60 @@
+import { DateTime, Duration } from 'luxon';
+import { MINUTE, SECOND } from '../core/duration.js';
+import type { BackfillSummary, PartitionStatus, PipelineInfo } from '../core/reports.js';
+import { plural } from '../core/text.js';
+
+const LOCALE = 'en-US';
+const CALENDARS = { hour: 'Hourly', day: 'Daily', week: 'Weekly', month: 'Monthly' };
+
+export const paths = {
+  pipeline: (name: string): string => `/pipelines/${encodeURIComponent(name)}`,
+  partition: (name: string, key: string): string => `${paths.pipeline(name)}?key=${encodeURIComponent(key)}`,
+  start: (name: string, fields?: Record<string, string>): string =>
+    `${paths.pipeline(name)}/start${fields ? `?${new URLSearchParams(fields).toString()}` : ''}`,
+  backfill: (id: string): string => `/backfills/${encodeURIComponent(id)}`,
+};
+
+export function number(value: number): string {
+  return value.toLocaleString(LOCALE);
+}
+
+export function capitalize(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+/** Always names the zone, since the server's and the reader's may both differ from the pipeline's. */
+export function dateTime(instant: string | number, zone = 'UTC', { seconds = false } = {}): string {
+  const time = DateTime.fromJSDate(new Date(instant), { zone }).setLocale(LOCALE);
+  const year = time.year === DateTime.utc().year ? '' : ' yyyy';
+  return time.toFormat(`d LLL${year}, HH:mm${seconds ? ':ss' : ''} ZZZZ`);
+}
+
+export function relative(instant: string): string {
+  return DateTime.fromISO(instant, { locale: LOCALE }).toRelative({ rounding: 'round', padding: SECOND })!;
+}
+
+/** In its two largest units, such as `2h 5m`. */
+export function elapsed(from: string, to: string): string {
+  const ms = Math.max(0, Date.parse(to) - Date.parse(from));
+  if (ms < MINUTE) return `${(ms / SECOND).toFixed(1)}s`;
+  return Duration.fromMillis(ms)
+    .toFormat("d'd' h'h' m'm' s's'")
+    .split(' ')
+    .filter((part) => !part.startsWith('0'))
+    .slice(0, 2)
+    .join(' ');
+}
+
+export function calendarName({ unit, zone }: PipelineInfo): string {
+  return `${CALENDARS[unit]}, ${zone}`;
+}
+
+export function keyRange({ first, last }: Pick<BackfillSummary, 'first' | 'last'>): string {
+  return first === last ? (first ?? 'No partitions') : `${first} to ${last}`;
+}
+
+/** What a cell of the heat map says, in words. */
+export function describePartition({ key, state, rows, error }: PartitionStatus): string {
+  const count = rows === null ? '' : `, ${plural(rows, 'row')}`;
+  return `${key}: ${state}${count}${error && state !== 'failed' ? ', latest run failed' : ''}`;
+}

@@ -1,0 +1,174 @@
+import type { FC } from 'hono/jsx';
+import type { BackfillSummary, EventRecord, PipelineInfo, PipelineStatus } from '../../core/reports.js';
+import { pagesOf, type MapPage } from '../calendar-layout.js';
+import { calendarName, dateTime, keyRange, number, paths } from '../format.js';
+import { Action, Empty, Facts, Figure, Notice } from '../parts/basics.js';
+import { BarChart } from '../parts/charts.js';
+import { Freshness, Health, type PipelineView } from '../parts/health.js';
+import { HeatMap, Legend, Pager } from '../parts/heat-map.js';
+import { Card, Heading, Layout } from '../parts/layout.js';
+import { PartitionPanel, type SelectedPartition } from '../parts/partition-panel.js';
+import { BackfillList, EventList } from '../parts/records.js';
+
+interface Props extends PipelineView {
+  backfills: BackfillSummary[];
+  events: EventRecord[];
+  selected: SelectedPartition | undefined;
+  page: string | undefined;
+}
+
+export const PipelinePage: FC<Props> = ({ info, status, backfills, events, selected, page }) => {
+  const key = selected?.span.key;
+  const partition = status.partitions.find((candidate) => candidate.key === key);
+  const pages = pagesOf(info.unit, status.partitions);
+  const shown =
+    pages.find(({ name, partitions }) => (partition ? partitions.includes(partition) : name === page)) ??
+    pages[0];
+  return (
+    <Layout title={info.name} section="overview" refresh={3} script="map.js">
+      <Heading
+        title={
+          <>
+            {info.name} <Freshness info={info} status={status} />
+          </>
+        }
+        trail={[['Overview', '/']]}
+      >
+        <ScheduleAction info={info} />
+        <a class="button primary" href={paths.start(info.name)}>
+          Start work
+        </a>
+      </Heading>
+      <MissedTicks info={info} status={status} />
+      <dl id="health" class="card figures">
+        <Health info={info} status={status} />
+        <Figure label="Rows" note={info.targets.join(', ') || 'It writes no table'}>
+          {number(status.partitions.reduce((sum, { rows }) => sum + (rows ?? 0), 0))}
+        </Figure>
+      </dl>
+      <div id="columns" class="columns">
+        <div>
+          <Card id="partitions" title="Partitions" aside={<Legend counts={status.counts} />}>
+            {shown ? (
+              <div class="body">
+                {pages.length > 1 && <Pager pages={pages} shown={shown} />}
+                <HeatMap unit={info.unit} partitions={shown.partitions} selected={key} />
+                <MapFooter name={info.name} />
+              </div>
+            ) : (
+              <Empty title="No partition is complete yet">The first will be {info.since}.</Empty>
+            )}
+          </Card>
+          {shown && <RowsChart page={shown} unit={info.unit} />}
+          <Card
+            id="backfills"
+            title="Backfills"
+            aside={<a href={`/backfills?pipeline=${info.name}`}>See all</a>}
+          >
+            {backfills.length > 0 ? (
+              <BackfillList backfills={backfills} />
+            ) : (
+              <Empty title="Nothing has run yet">
+                Deploying never loads history. Start work when you want it.
+              </Empty>
+            )}
+          </Card>
+        </div>
+        <aside class={selected && 'pinned'}>
+          {selected ? (
+            <PartitionPanel info={info} partition={partition} {...selected} />
+          ) : (
+            <About info={info} events={events} />
+          )}
+        </aside>
+      </div>
+    </Layout>
+  );
+};
+
+const ScheduleAction: FC<{ info: PipelineInfo }> = ({ info: { schedule, deployed } }) => {
+  if (!schedule || !deployed) return <></>;
+  return schedule.paused ? (
+    <Action action="resume" label="Resume schedule" confirm="Resume the schedule">
+      Nothing starts before the next tick. What the pause passed over stays missing.
+    </Action>
+  ) : (
+    <Action action="pause" label="Pause schedule" confirm="Pause the schedule">
+      Ticks load nothing until it is resumed. Backfills go on working.
+    </Action>
+  );
+};
+
+const MissedTicks: FC<{ info: PipelineInfo; status: PipelineStatus }> = ({ info, status }) => (
+  <>
+    {status.missedTicks.slice(0, 3).map(({ at, from, to }) => (
+      <Notice tone="warn">
+        <b>The tick of {dateTime(at, info.schedule?.zone)} was missed.</b>{' '}
+        <a href={paths.start(info.name, { mode: 'range', from, to })}>
+          Load {keyRange({ first: from, last: to })}
+        </a>
+      </Notice>
+    ))}
+  </>
+);
+
+/** map.js fills these in, and a refresh leaves them alone. */
+const MapFooter: FC<{ name: string }> = ({ name }) => (
+  <form id="map-footer" class="map-footer" method="post" action={paths.start(name)} data-keep>
+    <p id="map-help" class="soft">
+      Click or <kbd>Enter</kbd> opens a partition. <kbd>Ctrl</kbd>-click or <kbd>Space</kbd> picks it; with{' '}
+      <kbd>Shift</kbd>, a range.
+    </p>
+    <span id="map-readout" />
+    <input type="hidden" name="mode" value="keys" />
+    <input type="hidden" name="keys" />
+    <button id="map-load" class="button primary small" hidden />
+  </form>
+);
+
+const RowsChart: FC<{ page: MapPage; unit: string }> = ({ page: { partitions }, unit }) => {
+  const first = partitions.findIndex(({ rows }) => rows !== null);
+  const last = partitions.findLastIndex(({ rows }) => rows !== null);
+  if (first < 0) return <></>;
+  const bars = partitions.slice(first, last + 1).map(({ key, rows }) => ({ label: key, value: rows ?? 0 }));
+  return (
+    <Card id="rows" title={`Rows per ${unit}`}>
+      <div class="body">
+        <BarChart label={`Rows per ${unit}`} bars={bars} />
+      </div>
+    </Card>
+  );
+};
+
+const About: FC<{ info: PipelineInfo; events: EventRecord[] }> = ({ info, events }) => (
+  <>
+    <Card id="definition" title="Definition">
+      <div class="body">
+        <Facts
+          facts={{
+            Calendar: calendarName(info),
+            Since: info.since,
+            Schedule: info.schedule && (
+              <>
+                <code>{info.schedule.cron}</code> {info.schedule.zone}
+              </>
+            ),
+            Catchup: info.schedule?.catchupWindow,
+            Deadline: info.deadline,
+            After:
+              info.after.length > 0 && info.after.map((name) => <a href={paths.pipeline(name)}>{name} </a>),
+            Steps: info.steps.join(' → '),
+            Quotas: info.quotas.join(', '),
+            Concurrency: info.concurrency,
+            Version: info.version,
+          }}
+        />
+      </div>
+    </Card>
+    {events.length > 0 && (
+      <Card id="activity" title="Activity">
+        <EventList events={events} />
+      </Card>
+    )}
+  </>
+);

@@ -1,0 +1,107 @@
+import type { Child, FC, PropsWithChildren } from 'hono/jsx';
+import { LIMITS } from '../../core/limits.js';
+import type { BackfillState, PartitionState, RunState } from '../../core/reports.js';
+import { capitalize, dateTime, relative } from '../format.js';
+
+type State = PartitionState | BackfillState | RunState;
+
+/** Each state has a shape as well as a colour. */
+export const Mark: FC<{ state: State }> = ({ state }) => <i class={`mark ${state}`} />;
+
+export const Badge: FC<{ state: State; label?: string }> = ({ state, label }) => (
+  <span class={`badge ${state}`}>
+    <Mark state={state} />
+    {label ?? capitalize(state)}
+  </span>
+);
+
+export const Relative: FC<{ at: string; zone?: string }> = ({ at, zone }) => (
+  <time datetime={at} title={dateTime(at, zone, { seconds: true })}>
+    {relative(at)}
+  </time>
+);
+
+export const Notice: FC<PropsWithChildren<{ tone: 'info' | 'warn' | 'bad' }>> = ({ tone, children }) => (
+  <div class={`notice ${tone}`} role={tone === 'bad' ? 'alert' : 'status'}>
+    {children}
+  </div>
+);
+
+export const Empty: FC<PropsWithChildren<{ title: string }>> = ({ title, children }) => (
+  <div class="empty">
+    <strong>{title}</strong>
+    <p>{children}</p>
+  </div>
+);
+
+export const Figure: FC<PropsWithChildren<{ label: string; note?: Child }>> = ({ label, note, children }) => (
+  <div>
+    <dt>{label}</dt>
+    <dd class="value">{children}</dd>
+    {note && <dd class="soft">{note}</dd>}
+  </div>
+);
+
+/** A list of names and values. Those without a value are left out. */
+export const Facts: FC<{ facts: Record<string, Child> }> = ({ facts }) => (
+  <dl class="facts">
+    {Object.entries(facts).map(
+      ([name, value]) =>
+        value && (
+          <div>
+            <dt>{name}</dt>
+            <dd>{value}</dd>
+          </div>
+        ),
+    )}
+  </dl>
+);
+
+export const Params: FC<{ params: Record<string, unknown> }> = ({ params }) => (
+  <>
+    {Object.entries(params).map(([name, value]) => (
+      <code class="chip">{`${name}=${JSON.stringify(value)}`}</code>
+    ))}
+  </>
+);
+
+export const TemporalLink: FC<{ url: string | null; class?: string }> = ({ url, class: className }) => (
+  <>
+    {url && (
+      <a class={className} href={url} target="_blank" rel="noreferrer">
+        Open in Temporal <span aria-hidden="true">↗</span>
+      </a>
+    )}
+  </>
+);
+
+interface ActionProps {
+  action: 'pause' | 'resume' | 'cancel' | 'retry';
+  label: string;
+  confirm: string;
+  primary?: boolean;
+}
+
+/** A button that says what it will do, and asks why, before it does it. */
+export const Action: FC<PropsWithChildren<ActionProps>> = ({ action, label, confirm, primary, children }) => (
+  <>
+    <button id={`open-${action}`} class={primary ? 'button primary' : 'button'} popovertarget={action}>
+      {label}
+    </button>
+    <form id={action} method="post" popover="auto" role="dialog" aria-label={confirm}>
+      <h2>{confirm}?</h2>
+      <p class="soft">{children}</p>
+      <input type="hidden" name="action" value={action} />
+      <label class="field">
+        <span>Reason</span>
+        <input name="reason" maxlength={LIMITS.reasonLength} placeholder="For the record" autofocus />
+      </label>
+      <div class="actions">
+        <button class="button" type="button" popovertarget={action} popovertargetaction="hide">
+          Go back
+        </button>
+        <button class={action === 'cancel' ? 'button danger' : 'button primary'}>{confirm}</button>
+      </div>
+    </form>
+  </>
+);

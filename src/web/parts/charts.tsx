@@ -1,0 +1,93 @@
+// Charts are SVG stretched to their box. Their labels are HTML, which doesn't stretch.
+import type { Child, FC, PropsWithChildren } from 'hono/jsx';
+import type { BackfillSummary, QuotaStatus } from '../../core/reports.js';
+import { dateTime, number } from '../format.js';
+
+/** With more bars than this, the gaps between them would be thinner than a pixel. */
+const SEPARATE_BARS = 200;
+/** A few bars take up only part of the width, rather than become slabs. */
+const FEW_BARS = 12;
+
+interface ChartProps {
+  label: string;
+  width: number;
+  max: number;
+  ends: [Child, Child];
+}
+
+/** Its children draw in data units, upwards from the origin. */
+const Chart: FC<PropsWithChildren<ChartProps>> = ({ label, width, max, ends, children }) => (
+  <figure class="chart">
+    <div class="scale" aria-hidden="true">
+      <span>{number(max)}</span>
+      <span>0</span>
+    </div>
+    <svg viewBox={`0 0 ${width} 1`} preserveAspectRatio="none" role="img" aria-label={label}>
+      <g transform={`translate(0 1) scale(1 ${-1 / max})`}>
+        <path class="grid" d={[0, max / 2, max].map((y) => `M0 ${y}H${width}`).join('')} />
+        {children}
+      </g>
+    </svg>
+    <figcaption>
+      <span>{ends[0]}</span>
+      <span>{ends[1]}</span>
+    </figcaption>
+  </figure>
+);
+
+export const BarChart: FC<{ label: string; bars: { label: string; value: number }[] }> = ({
+  label,
+  bars,
+}) => {
+  const max = bars.reduce((most, { value }) => Math.max(most, value), 1);
+  const width = Math.min(0.75, bars.length / FEW_BARS);
+  const ends: ChartProps['ends'] = [bars[0]?.label, bars.length > 1 && bars.at(-1)?.label];
+  return (
+    <Chart label={`${label}, at most ${number(max)}`} width={bars.length} max={max} ends={ends}>
+      {bars.length > SEPARATE_BARS ? (
+        <path class="bars" d={`M0 0${bars.map(({ value }) => `V${value}h1`).join('')}V0z`} />
+      ) : (
+        bars.map(({ label, value }, index) => (
+          <rect class="bars" x={index + (1 - width) / 2} width={width} height={value}>
+            <title>{`${label}: ${number(value)}`}</title>
+          </rect>
+        ))
+      )}
+    </Chart>
+  );
+};
+
+export const QuotaChart: FC<{ quota: QuotaStatus }> = ({
+  quota: { name, limit, reserve, timeline, resets },
+}) => {
+  const width = Math.max(1, timeline.length - 1);
+  const line = timeline.map(({ used }, index) => `${index} ${used}`).join('L');
+  const max = Math.max(limit, ...timeline.map(({ used }) => used));
+  const start = timeline[0] && dateTime(timeline[0].at, resets ?? 'UTC');
+  return (
+    <Chart label={`Use of ${name} over the last two windows`} width={width} max={max} ends={[start, 'now']}>
+      {line && <path class="area" d={`M0 0L${line}V0z`} />}
+      {reserve > 0 && <rect class="reserve" y={limit - reserve} width={width} height={reserve} />}
+      {reserve > 0 && <path class="reserve-edge" d={`M0 ${limit - reserve}H${width}`} />}
+      {line && <path class="line" d={`M${line}`} />}
+    </Chart>
+  );
+};
+
+export const Progress: FC<{ backfill: BackfillSummary }> = ({
+  backfill: { total, done, failed, running },
+}) => (
+  <svg
+    class="progress"
+    viewBox={`0 0 ${total || 1} 1`}
+    preserveAspectRatio="none"
+    role="progressbar"
+    aria-label="Partitions done"
+    aria-valuemax={total}
+    aria-valuenow={done}
+  >
+    <rect class="done" width={done} height="1" />
+    <rect class="failed" x={done} width={failed.length} height="1" />
+    <rect class="running" x={done + failed.length} width={running} height="1" />
+  </svg>
+);

@@ -1,0 +1,72 @@
+// The three things to know about a pipeline, as both the overview and its own page show them.
+import type { FC } from 'hono/jsx';
+import type { PipelineInfo, PipelineStatus } from '../../core/reports.js';
+import { someOf } from '../../core/text.js';
+import { dateTime, number, paths } from '../format.js';
+import { Badge, Figure, Relative } from './basics.js';
+
+export interface PipelineView {
+  info: PipelineInfo;
+  status: PipelineStatus;
+}
+
+export const GAP_STATES = ['failed', 'missing', 'stale'] as const;
+
+/** Judged on the partition that is due, so loading an old one never hides a late one. */
+export const Freshness: FC<PipelineView> = ({ info, status: { due, newestLoaded } }) => {
+  if (!info.deployed) return <Badge state="missing" label="Not deployed" />;
+  if (!newestLoaded) return <Badge state="missing" label="Nothing loaded" />;
+  if (!due || due.loaded) return <Badge state="done" label="Up to date" />;
+  if (info.deadline) return <Badge state="failed" label={`${due.key} is overdue`} />;
+  return <Badge state={info.schedule ? 'waiting' : 'missing'} label={`${due.key} not loaded`} />;
+};
+
+export const Health: FC<PipelineView> = ({ info, status }) => {
+  const { newestLoaded, counts, partitions } = status;
+  const gaps = GAP_STATES.filter((state) => counts[state] > 0);
+  return (
+    <>
+      <Figure
+        label="Newest loaded"
+        note={
+          newestLoaded && (
+            <>
+              ended <Relative at={newestLoaded.end} zone={info.zone} />
+            </>
+          )
+        }
+      >
+        {newestLoaded?.key ?? 'None'}
+      </Figure>
+      <NextTick schedule={info.schedule} />
+      <Figure label="Gaps" note={`${number(counts.done)} of ${number(partitions.length)} done`}>
+        {gaps.length === 0 && 'None'}
+        {gaps.map((state) => (
+          <a
+            class={`gap ${state}`}
+            href={paths.start(info.name, { mode: state })}
+            title="Plan a backfill of these"
+          >
+            {number(counts[state])} {state}
+          </a>
+        ))}
+      </Figure>
+    </>
+  );
+};
+
+const NextTick: FC<Pick<PipelineInfo, 'schedule'>> = ({ schedule }) => {
+  const next = schedule?.paused ? undefined : schedule?.next[0];
+  if (!schedule || !next) {
+    return (
+      <Figure label="Next tick" note={schedule ? schedule.cron : 'Runs by hand'}>
+        {schedule?.paused ? 'Paused' : 'None'}
+      </Figure>
+    );
+  }
+  return (
+    <Figure label="Next tick" note={`loads ${someOf(next.loads, 1) || 'nothing new'}`}>
+      <time datetime={next.at}>{dateTime(next.at, schedule.zone)}</time>
+    </Figure>
+  );
+};

@@ -1,0 +1,108 @@
+import type { Child, FC } from 'hono/jsx';
+import type { PartitionState, PartitionStatus, PipelineStatus } from '../../core/reports.js';
+import type { Unit } from '../../core/units.js';
+import { blocksOf, type Block, type MapPage } from '../calendar-layout.js';
+import { describePartition, number } from '../format.js';
+import { Mark } from './basics.js';
+
+const STATES: PartitionState[] = ['done', 'running', 'waiting', 'stale', 'failed', 'missing'];
+
+export const markOf = ({ state, error }: PartitionStatus): string =>
+  `mark ${state}${error && state !== 'failed' ? ' flagged' : ''}`;
+
+export const HeatMap: FC<{ unit: Unit; partitions: PartitionStatus[]; selected: string | undefined }> = (
+  props,
+) => {
+  const { unit, partitions, selected } = props;
+  // The whole map is one tab stop. The arrow keys move within it.
+  const stop = partitions.find(({ key }) => key === selected) ?? partitions.at(-1);
+  const cell = (partition: PartitionStatus): Child => (
+    <a
+      class={markOf(partition)}
+      href={`?key=${encodeURIComponent(partition.key)}`}
+      title={describePartition(partition)}
+      tabindex={partition === stop ? 0 : -1}
+      aria-current={partition.key === selected ? 'true' : undefined}
+    />
+  );
+  return (
+    <div id="map" class={`map ${unit}`}>
+      {blocksOf(unit, partitions).map(({ name, headings, rows }) => (
+        <table
+          role="grid"
+          aria-label={`Partitions ${name}`}
+          aria-describedby="map-help"
+          aria-multiselectable="true"
+        >
+          <Headings name={name} headings={headings} />
+          <tbody>
+            {rows.map(({ label, cells }) => (
+              <tr>
+                <th scope="row">{label}</th>
+                {cells.map((partition) => (
+                  <td>{partition && cell(partition)}</td>
+                ))}
+              </tr>
+            ))}
+          </tbody>
+        </table>
+      ))}
+    </div>
+  );
+};
+
+const Headings: FC<Omit<Block, 'rows'>> = ({ name, headings }) => {
+  const starts = headings.flatMap((heading, column) => (heading ? column : []));
+  return (
+    <thead>
+      <tr>
+        <th class="corner">{name}</th>
+        {starts.map((column, index) => (
+          <th scope="col" colspan={(starts[index + 1] ?? headings.length) - column}>
+            {headings[column]}
+          </th>
+        ))}
+      </tr>
+    </thead>
+  );
+};
+
+export const Legend: FC<{ counts: PipelineStatus['counts'] }> = ({ counts }) => (
+  <ul class="legend">
+    {STATES.map((state) => (
+      <li class={counts[state] ? undefined : 'soft'}>
+        <Mark state={state} />
+        <b>{number(counts[state])}</b> {state}
+      </li>
+    ))}
+  </ul>
+);
+
+/** Its list says which pages have gaps, so that nobody has to leaf through years to find one. */
+export const Pager: FC<{ pages: MapPage[]; shown: MapPage }> = ({ pages, shown }) => {
+  const link = (step: number, label: string): Child => {
+    const page = pages[pages.indexOf(shown) + step];
+    return (
+      <a class="button small" href={page && `?page=${page.name}`} aria-disabled={page ? undefined : 'true'}>
+        {label}
+      </a>
+    );
+  };
+  return (
+    <form class="pager">
+      {link(1, '← Older')}
+      <select id={`pages-${shown.name}`} name="page" aria-label="Period">
+        {pages.map(({ name, partitions }) => {
+          const open = partitions.filter(({ state }) => state !== 'done').length;
+          return (
+            <option value={name} selected={name === shown.name}>
+              {open ? `${name} · ${number(open)} not done` : name}
+            </option>
+          );
+        })}
+      </select>
+      <button class="button small">Go</button>
+      {link(-1, 'Newer →')}
+    </form>
+  );
+};

@@ -1,0 +1,87 @@
+import { raw } from 'hono/html';
+import type { Child, FC, PropsWithChildren } from 'hono/jsx';
+
+interface LayoutProps {
+  title: string;
+  section?: 'overview' | 'backfills';
+  /** How often the page brings itself up to date, in seconds. */
+  refresh?: number;
+  script?: string;
+}
+
+export const Layout: FC<PropsWithChildren<LayoutProps>> = ({ title, section, refresh, script, children }) => (
+  <>
+    {raw('<!doctype html>')}
+    <html lang="en">
+      <head>
+        <meta charset="utf-8" />
+        <meta name="viewport" content="width=device-width, initial-scale=1" />
+        <title>{`${title} · Tidemark`}</title>
+        <link rel="icon" href="/assets/icon.svg" />
+        <link rel="stylesheet" href="/assets/style.css" />
+        <script type="module" src="/assets/live.js" />
+        {script && <script type="module" src={`/assets/${script}`} />}
+      </head>
+      <body>
+        <a class="skip" href="#main">
+          Skip to content
+        </a>
+        <header class="top">
+          <a class="brand" href="/">
+            <img src="/assets/icon.svg" alt="" width="22" height="22" />
+            Tidemark
+          </a>
+          <nav aria-label="Main">
+            <a href="/" aria-current={section === 'overview' ? 'page' : undefined}>
+              Overview
+            </a>
+            <a href="/backfills" aria-current={section === 'backfills' ? 'page' : undefined}>
+              Backfills
+            </a>
+          </nav>
+        </header>
+        <p id="offline" class="notice bad" role="status" hidden />
+        <main id="main" data-refresh={refresh}>
+          {children}
+        </main>
+      </body>
+    </html>
+  </>
+);
+
+interface HeadingProps {
+  title: Child;
+  /** The pages above this one. */
+  trail?: [label: string, path: string][];
+  note?: Child;
+}
+
+/** Its children are the page's actions. */
+export const Heading: FC<PropsWithChildren<HeadingProps>> = ({ title, trail, note, children }) => (
+  <div class="heading">
+    <div>
+      {trail && (
+        <nav class="trail" aria-label="Breadcrumb">
+          {trail.map(([label, path]) => (
+            <a href={path}>{label}</a>
+          ))}
+        </nav>
+      )}
+      <h1>{title}</h1>
+      {note && <p class="soft">{note}</p>}
+    </div>
+    <div class="actions">{children}</div>
+  </div>
+);
+
+export const Card: FC<PropsWithChildren<{ title?: Child; aside?: Child; id?: string }>> = (props) => (
+  <section class="card" id={props.id}>
+    {props.title && (
+      <header>
+        <h2>{props.title}</h2>
+        {props.aside}
+      </header>
+    )}
+    {props.children}
+  </section>
+);

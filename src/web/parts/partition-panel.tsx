@@ -1,0 +1,84 @@
+import type { FC } from 'hono/jsx';
+import type { Span } from '../../core/calendar.js';
+import type { PartitionStatus, PipelineInfo, RunRecord } from '../../core/reports.js';
+import { plural } from '../../core/text.js';
+import { capitalize, dateTime, elapsed, number, paths } from '../format.js';
+import { Badge, Empty, Facts, Params, Relative, TemporalLink } from './basics.js';
+import { Card } from './layout.js';
+
+export interface SelectedPartition {
+  span: Span;
+  runs: RunRecord[];
+}
+
+const RESULTS = {
+  loaded: '',
+  changed: 'rows changed',
+  unchanged: 'same rows as before',
+  shared: 'another run loaded it',
+};
+
+interface PanelProps extends SelectedPartition {
+  info: PipelineInfo;
+  /** Absent for a key that is before `since`, or not yet complete. */
+  partition: PartitionStatus | undefined;
+}
+
+export const PartitionPanel: FC<PanelProps> = ({ info: { name, zone }, span, runs, partition }) => (
+  <Card id="partition" title={span.key} aside={partition && <Badge state={partition.state} />}>
+    <div class="body">
+      <Facts
+        facts={{
+          From: dateTime(span.start, zone),
+          Until: dateTime(span.end, zone),
+          Rows: partition?.rows != null && number(partition.rows),
+          Why: partition?.why,
+        }}
+      />
+      {partition ? (
+        <a class="button" href={paths.start(name, { mode: 'keys', keys: span.key })}>
+          {partition.state === 'done' ? 'Load again…' : 'Load…'}
+        </a>
+      ) : (
+        <p class="soft">It is before the first partition, or not yet complete.</p>
+      )}
+    </div>
+    {runs.length === 0 ? (
+      <Empty title="No runs">No run of this partition is on record.</Empty>
+    ) : (
+      <ol class="rows runs" aria-label="Runs, newest first">
+        {runs.map((run) => (
+          <Run run={run} zone={zone} />
+        ))}
+      </ol>
+    )}
+  </Card>
+);
+
+const Run: FC<{ run: RunRecord; zone: string }> = ({ run, zone }) => {
+  const figures = [
+    run.rows !== null && plural(run.rows, 'row'),
+    run.requests > 0 && plural(run.requests, 'request'),
+    run.startedAt && run.endedAt && elapsed(run.startedAt, run.endedAt),
+    run.result && RESULTS[run.result],
+  ];
+  return (
+    <li>
+      <div class="spread">
+        <Badge state={run.state} />
+        <span class="soft">{run.startedAt && <Relative at={run.startedAt} zone={zone} />}</span>
+      </div>
+      <p>
+        <a href={paths.backfill(run.backfill)}>{capitalize(run.cause)}</a>
+        {run.cause !== 'schedule' && ` by ${run.actor}`}
+      </p>
+      {run.reason && <blockquote>{run.reason}</blockquote>}
+      {run.error && <pre class={run.state === 'failed' ? 'error' : undefined}>{run.error}</pre>}
+      <p>
+        <Params params={run.params} />
+      </p>
+      <p class="soft">{figures.filter(Boolean).join(' · ')}</p>
+      {run.startedAt && <TemporalLink url={run.url} class="minor" />}
+    </li>
+  );
+};

@@ -1,0 +1,105 @@
+import { Hono } from 'hono';
+import { findPipeline } from '../core/config.js';
+import { InputError } from '../core/errors.js';
+import type { PipelineInfo } from '../core/reports.js';
+import { quote } from '../core/text.js';
+import type { Tidemark } from '../runtime/api.js';
+import type { Visitor } from './access.js';
+import { readFields, type Fields } from './fields.js';
+import { paths } from './format.js';
+import { BackfillPage } from './pages/backfill.js';
+import { BackfillsPage } from './pages/backfills.js';
+import { OverviewPage } from './pages/overview.js';
+import { PipelinePage } from './pages/pipeline.js';
+import { StartPage } from './pages/start.js';
+import { submit } from './start-work.js';
+
+const SHOWN = { recent: 8, backfills: 200, runs: 20 };
+
+/** Each page's forms post to the page's own address. */
+export function routes(tidemark: Tidemark): Hono<Visitor> {
+  const app = new Hono<Visitor>();
+
+  async function infoOf(name: string): Promise<PipelineInfo> {
+    findPipeline(tidemark.config, name);
+    return (await tidemark.list()).pipelines.find((info) => info.name === name)!;
+  }
+
+  app.get('/', async (c) => {
+    const [{ pipelines }, { backfills }, { quotas }, { workers }] = await Promise.all([
+      tidemark.list(),
+      tidemark.backfills({ active: true }),
+      tidemark.quotas(),
+      tidemark.statistics(),
+    ]);
+    const recent = (await tidemark.backfills({ limit: backfills.length + SHOWN.recent })).backfills;
+    const rows = await Promise.all(
+      pipelines.map(async (info) => ({ info, status: await tidemark.status(info.name) })),
+    );
+    return c.html(<OverviewPage pipelines={rows} backfills={recent} quotas={quotas} workers={workers} />);
+  });
+
+  app.get('/pipelines/:name', async (c) => {
+    const info = await infoOf(c.req.param('name'));
+    const { key, page } = await readFields(c);
+    const span = key ? findPipeline(tidemark.config, info.name).calendar.parse(key) : undefined;
+    const [status, { backfills }, { events }, selected] = await Promise.all([
+      tidemark.status(info.name),
+      tidemark.backfills({ pipeline: info.name, limit: SHOWN.recent }),
+      tidemark.history(info.name, { limit: SHOWN.recent }),
+      span && tidemark.history(info.name, { key, limit: SHOWN.runs }).then(({ runs }) => ({ span, runs })),
+    ]);
+    return c.html(<PipelinePage {...{ info, status, backfills, events, selected, page }} />);
+  });
+
+  app.post('/pipelines/:name', async (c) => {
+    const name = c.req.param('name');
+    const fields = await readFields(c);
+    const action = actionOf(fields, ['pause', 'resume']);
+    await tidemark[`${action}Schedule`](name, { actor: c.var.actor, reason: fields.reason });
+    return c.redirect(paths.pipeline(name), 303);
+  });
+
+  app.on(['GET', 'POST'], '/pipelines/:name/start', async (c) => {
+    const info = await infoOf(c.req.param('name'));
+    const fields = await readFields(c);
+    // A link may fill in the form and show its plan, but only a POST can confirm it.
+    const confirmedBy = c.req.method === 'POST' && fields.action === 'start' ? c.var.actor : undefined;
+    const outcome = fields.mode ? await submit(tidemark, info, fields, confirmedBy) : {};
+    if (outcome.started) return c.redirect(paths.backfill(outcome.started), 303);
+    const status = outcome.error
+      ? outcome.error instanceof InputError
+        ? 400
+        : 503
+      : outcome.changed
+        ? 409
+        : 200;
+    return c.html(<StartPage info={info} fields={fields} outcome={outcome} />, status);
+  });
+
+  app.get('/backfills', async (c) => {
+    const { pipeline } = await readFields(c);
+    const { backfills } = await tidemark.backfills({ pipeline, limit: SHOWN.backfills });
+    return c.html(<BackfillsPage backfills={backfills} pipeline={pipeline} limit={SHOWN.backfills} />);
+  });
+
+  app.get('/backfills/:id', async (c) =>
+    c.html(<BackfillPage backfill={await tidemark.backfill(c.req.param('id')).show()} />),
+  );
+
+  app.post('/backfills/:id', async (c) => {
+    const id = c.req.param('id');
+    const fields = await readFields(c);
+    const action = actionOf(fields, ['pause', 'resume', 'cancel', 'retry']);
+    await tidemark.backfill(id)[action]({ actor: c.var.actor, reason: fields.reason });
+    return c.redirect(paths.backfill(id), 303);
+  });
+
+  return app;
+}
+
+function actionOf<Action extends string>({ action = '' }: Fields, known: Action[]): Action {
+  const found = known.find((name) => name === action);
+  if (!found) throw new InputError(`Expected an action (${known.join(', ')}), got ${quote(action)}.`);
+  return found;
+}
