@@ -53,8 +53,14 @@ export function keyRange({ first, last }: Pick<BackfillSummary, 'first' | 'last'
   return first === last ? (first ?? 'No partitions') : `${first} to ${last}`;
 }
 
+/** Whether its latest run failed although its state doesn't say so, as when older rows keep it `done`. */
+export function isFlagged({ state, error }: PartitionStatus): boolean {
+  return error !== undefined && state !== 'failed';
+}
+
 /** What a cell of the heat map says, in words. */
-export function describePartition({ key, state, rows, error }: PartitionStatus): string {
+export function describePartition(partition: PartitionStatus): string {
+  const { key, state, rows } = partition;
   const count = rows === null ? '' : `, ${plural(rows, 'row')}`;
-  return `${key}: ${state}${count}${error && state !== 'failed' ? ', latest run failed' : ''}`;
+  return `${key}: ${state}${count}${isFlagged(partition) ? ', latest run failed' : ''}`;
 }

@@ -67,14 +67,12 @@ export function routes(tidemark: Tidemark): Hono<Visitor> {
     const confirmedBy = c.req.method === 'POST' && fields.action === 'start' ? c.var.actor : undefined;
     const outcome = fields.mode ? await submit(tidemark, info, fields, confirmedBy) : {};
     if (outcome.started) return c.redirect(paths.backfill(outcome.started), 303);
-    const status = outcome.error
-      ? outcome.error instanceof InputError
-        ? 400
-        : 503
-      : outcome.changed
-        ? 409
-        : 200;
-    return c.html(<StartPage info={info} fields={fields} outcome={outcome} />, status);
+    const dependents = tidemark.config.pipelines
+      .filter(({ after }) => after.some(({ name }) => name === info.name))
+      .map(({ name }) => name);
+    if (outcome.error) c.status(outcome.error instanceof InputError ? 400 : 503);
+    if (outcome.changed) c.status(409);
+    return c.html(<StartPage {...{ info, dependents, fields, outcome }} />);
   });
 
   app.get('/backfills', async (c) => {

@@ -8,5 +8,12 @@ document.querySelector('#request').addEventListener('input', () => {
   start.disabled = true;
 });
 
+// Enter presses a form's first button, which here would only preview the plan again.
+document.querySelector('#field-reason')?.addEventListener('keydown', (event) => {
+  if (event.key !== 'Enter' || event.isComposing) return;
+  event.preventDefault();
+  start.click();
+});
+
 // In a narrow window the plan is below the form.
 if (start) plan.querySelector('header').scrollIntoView({ block: 'nearest' });

@@ -80,7 +80,12 @@ const PipelineRow: FC<PipelineView> = ({ info, status }) => (
       <div class="recent">
         <span class="strip" aria-hidden="true">
           {status.partitions.slice(-STRIP_LENGTH).map((partition) => (
-            <i class={markOf(partition)} title={describePartition(partition)} />
+            <a
+              href={paths.partition(info.name, partition.key)}
+              tabindex={-1}
+              class={markOf(partition)}
+              title={describePartition(partition)}
+            />
           ))}
         </span>
         <span class="soft">{calendarName(info)}</span>

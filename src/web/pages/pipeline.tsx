@@ -48,7 +48,7 @@ export const PipelinePage: FC<Props> = ({ info, status, backfills, events, selec
       </dl>
       <div id="columns" class="columns">
         <div>
-          <Card id="partitions" title="Partitions" aside={<Legend counts={status.counts} />}>
+          <Card id="partitions" title="Partitions" aside={<Legend status={status} />}>
             {shown ? (
               <div class="body">
                 {pages.length > 1 && <Pager pages={pages} shown={shown} />}

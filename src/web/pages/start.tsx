@@ -24,11 +24,15 @@ interface Props {
   form: Form;
 }
 
-export const StartPage: FC<{ info: PipelineInfo; fields: Fields; outcome: Outcome }> = ({
-  info,
-  fields,
-  outcome,
-}) => {
+interface PageProps {
+  info: PipelineInfo;
+  /** The pipelines that run after it. */
+  dependents: string[];
+  fields: Fields;
+  outcome: Outcome;
+}
+
+export const StartPage: FC<PageProps> = ({ info, dependents, fields, outcome }) => {
   const { preview, changed, error } = outcome;
   const form = {
     fields,
@@ -61,7 +65,7 @@ export const StartPage: FC<{ info: PipelineInfo; fields: Fields; outcome: Outcom
               </div>
             </fieldset>
           )}
-          <Options info={info} form={form} />
+          <Options dependents={dependents} info={info} form={form} />
           <div class="body confirm">
             <button class={preview ? 'button' : 'button primary'}>Preview the plan</button>
           </div>
@@ -134,7 +138,7 @@ const Selection: FC<Props> = ({ info, form }) => {
   );
 };
 
-const Options: FC<Props> = ({ info, form }) => (
+const Options: FC<Props & Pick<PageProps, 'dependents'>> = ({ info, form, dependents }) => (
   <fieldset class="body">
     <legend>Options</legend>
     <div class="pair">
@@ -157,7 +161,13 @@ const Options: FC<Props> = ({ info, form }) => (
     {info.after.length > 0 && (
       <Checkbox form={form} name="upstream" label={`First load what it needs from ${someOf(info.after)}`} />
     )}
-    <Checkbox form={form} name="downstream" label="Then load what is built on it" />
+    {dependents.length > 0 && (
+      <Checkbox
+        form={form}
+        name="downstream"
+        label={`Then load what is built on it in ${someOf(dependents)}`}
+      />
+    )}
   </fieldset>
 );
 

@@ -1,22 +1,24 @@
 // Charts are SVG stretched to their box. Their labels are HTML, which doesn't stretch.
-import type { Child, FC, PropsWithChildren } from 'hono/jsx';
+import type { FC, PropsWithChildren } from 'hono/jsx';
 import type { BackfillSummary, QuotaStatus } from '../../core/reports.js';
 import { dateTime, number } from '../format.js';
 
 /** With more bars than this, the gaps between them would be thinner than a pixel. */
 const SEPARATE_BARS = 200;
-/** A few bars take up only part of the width, rather than become slabs. */
-const FEW_BARS = 12;
+/** Up to this many are labelled one by one, and kept from widening into slabs. */
+const FEW_BARS = 6;
 
 interface ChartProps {
   label: string;
   width: number;
   max: number;
-  ends: [Child, Child];
+  /** Labels for the two ends, or with `each`, for every bar. */
+  labels: (string | undefined)[];
+  each?: boolean;
 }
 
 /** Its children draw in data units, upwards from the origin. */
-const Chart: FC<PropsWithChildren<ChartProps>> = ({ label, width, max, ends, children }) => (
+const Chart: FC<PropsWithChildren<ChartProps>> = ({ label, width, max, labels, each, children }) => (
   <figure class="chart">
     <div class="scale" aria-hidden="true">
       <span>{number(max)}</span>
@@ -28,9 +30,10 @@ const Chart: FC<PropsWithChildren<ChartProps>> = ({ label, width, max, ends, chi
         {children}
       </g>
     </svg>
-    <figcaption>
-      <span>{ends[0]}</span>
-      <span>{ends[1]}</span>
+    <figcaption class={each ? 'each' : undefined}>
+      {labels.map((text) => (
+        <span>{text}</span>
+      ))}
     </figcaption>
   </figure>
 );
@@ -40,10 +43,17 @@ export const BarChart: FC<{ label: string; bars: { label: string; value: number 
   bars,
 }) => {
   const max = bars.reduce((most, { value }) => Math.max(most, value), 1);
-  const width = Math.min(0.75, bars.length / FEW_BARS);
-  const ends: ChartProps['ends'] = [bars[0]?.label, bars.length > 1 && bars.at(-1)?.label];
+  const width = 0.75 * Math.min(1, bars.length / FEW_BARS);
+  const each = bars.length <= FEW_BARS;
+  const labels = (each ? bars : [bars[0], bars.at(-1)]).map((bar) => bar?.label);
   return (
-    <Chart label={`${label}, at most ${number(max)}`} width={bars.length} max={max} ends={ends}>
+    <Chart
+      label={`${label}, at most ${number(max)}`}
+      width={bars.length}
+      max={max}
+      labels={labels}
+      each={each}
+    >
       {bars.length > SEPARATE_BARS ? (
         <path class="bars" d={`M0 0${bars.map(({ value }) => `V${value}h1`).join('')}V0z`} />
       ) : (
@@ -65,7 +75,7 @@ export const QuotaChart: FC<{ quota: QuotaStatus }> = ({
   const max = Math.max(limit, ...timeline.map(({ used }) => used));
   const start = timeline[0] && dateTime(timeline[0].at, resets ?? 'UTC');
   return (
-    <Chart label={`Use of ${name} over the last two windows`} width={width} max={max} ends={[start, 'now']}>
+    <Chart label={`Use of ${name} over the last two windows`} width={width} max={max} labels={[start, 'now']}>
       {line && <path class="area" d={`M0 0L${line}V0z`} />}
       {reserve > 0 && <rect class="reserve" y={limit - reserve} width={width} height={reserve} />}
       {reserve > 0 && <path class="reserve-edge" d={`M0 ${limit - reserve}H${width}`} />}

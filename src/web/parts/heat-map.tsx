@@ -2,13 +2,13 @@ import type { Child, FC } from 'hono/jsx';
 import type { PartitionState, PartitionStatus, PipelineStatus } from '../../core/reports.js';
 import type { Unit } from '../../core/units.js';
 import { blocksOf, type Block, type MapPage } from '../calendar-layout.js';
-import { describePartition, number } from '../format.js';
+import { describePartition, isFlagged, number } from '../format.js';
 import { Mark } from './basics.js';
 
 const STATES: PartitionState[] = ['done', 'running', 'waiting', 'stale', 'failed', 'missing'];
 
-export const markOf = ({ state, error }: PartitionStatus): string =>
-  `mark ${state}${error && state !== 'failed' ? ' flagged' : ''}`;
+export const markOf = (partition: PartitionStatus): string =>
+  `mark ${partition.state}${isFlagged(partition) ? ' flagged' : ''}`;
 
 export const HeatMap: FC<{ unit: Unit; partitions: PartitionStatus[]; selected: string | undefined }> = (
   props,
@@ -67,7 +67,7 @@ const Headings: FC<Omit<Block, 'rows'>> = ({ name, headings }) => {
   );
 };
 
-export const Legend: FC<{ counts: PipelineStatus['counts'] }> = ({ counts }) => (
+export const Legend: FC<{ status: PipelineStatus }> = ({ status: { counts, partitions } }) => (
   <ul class="legend">
     {STATES.map((state) => (
       <li class={counts[state] ? undefined : 'soft'}>
@@ -75,6 +75,12 @@ export const Legend: FC<{ counts: PipelineStatus['counts'] }> = ({ counts }) => 
         <b>{number(counts[state])}</b> {state}
       </li>
     ))}
+    {partitions.some(isFlagged) && (
+      <li>
+        <i class="mark done flagged" />
+        latest run failed
+      </li>
+    )}
   </ul>
 );
 
@@ -91,7 +97,7 @@ export const Pager: FC<{ pages: MapPage[]; shown: MapPage }> = ({ pages, shown }
   return (
     <form class="pager">
       {link(1, '← Older')}
-      <select id={`pages-${shown.name}`} name="page" aria-label="Period">
+      <select name="page" aria-label="Period">
         {pages.map(({ name, partitions }) => {
           const open = partitions.filter(({ state }) => state !== 'done').length;
           return (

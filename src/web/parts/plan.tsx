@@ -119,7 +119,7 @@ const Timing: FC<{ plan: Plan }> = ({ plan: { at, zone, queue } }) => (
   <Facts
     facts={{
       Starts: at && dateTime(at, zone),
-      'Queue shared with':
+      Alongside:
         queue.length > 0 &&
         queue.map(({ id, pipeline, remaining }) => (
           <p>
