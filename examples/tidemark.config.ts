@@ -1,0 +1,5 @@
+import { defineConfig } from 'tidemark';
+import { dailyRevenue } from './daily-revenue.js';
+import { monthlyRevenue } from './monthly-revenue.js';
+
+export default defineConfig({ pipelines: [dailyRevenue, monthlyRevenue] });
