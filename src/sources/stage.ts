@@ -1,5 +1,5 @@
 import { PermanentError } from '../core/errors.js';
-import type { SqlSource } from '../core/rows.js';
+import type { FileSource, SqlSource } from '../core/rows.js';
 import type { StagedRows } from '../core/target.js';
 import type { StageOptions } from './layout.js';
 import { show } from './misfit.js';
@@ -13,8 +13,12 @@ export async function stageRows(rows: unknown, options: StageOptions): Promise<S
     if (Symbol.iterator in rows || Symbol.asyncIterator in rows) {
       return stageObjects(rows as Iterable<unknown> | AsyncIterable<unknown>, options);
     }
-    const source = rows as SqlSource;
-    if (source.kind === 'bulk') return { format: 'sql', text: source.text, values: source.values };
+    const source = rows as SqlSource | FileSource;
+    if (source.kind === 'bulk') {
+      if (source.format === 'sql') return { format: 'sql', text: source.text, values: source.values };
+      const { stageFile } = await import('./file.js');
+      return stageFile(source, options);
+    }
   }
   throw new PermanentError(
     `${options.target.name}: Expected an array, an async iterable, parquet(), csv() or sql(), got ${show(rows)}.`,

@@ -1,7 +1,7 @@
 export type { CheckContext, CheckFunction, Checks } from '../core/checks.js';
 export type { RowFor } from '../core/column-types.js';
-export { sql } from '../core/rows.js';
-export type { BulkSource, Rows } from '../core/rows.js';
+export { csv, parquet, sql } from '../core/rows.js';
+export type { BulkSource, CsvOptions, FileOptions, Rows } from '../core/rows.js';
 export type { TableOptions } from '../core/table.js';
 export type * from '../core/target.js';
 export { table } from './postgres/table.js';

@@ -1,0 +1,84 @@
+import { DuckDBInstance, type DuckDBConnection, type DuckDBDataChunk } from '@duckdb/node-api';
+import bindings from '@duckdb/node-bindings';
+
+export interface DuckDb {
+  connection: DuckDBConnection;
+  close(): void;
+}
+
+/** A database in memory that uses one core, never reaches the network, and spills into `directory`. */
+export async function openDuckDb(directory: string): Promise<DuckDb> {
+  const instance = await DuckDBInstance.create(':memory:', {
+    autoinstall_known_extensions: 'false',
+    autoload_known_extensions: 'false',
+    enable_external_file_cache: 'false',
+    threads: '1',
+    temp_directory: directory,
+  });
+  const connection = await instance.connect();
+  await connection.run(`set TimeZone = 'UTC'; set Calendar = 'gregorian'`);
+  return {
+    connection,
+    close() {
+      connection.closeSync();
+      instance.closeSync();
+    },
+  };
+}
+
+export function text(value: string): string {
+  return `'${value.replaceAll("'", "''").replaceAll('\0', "' || chr(0) || '")}'`;
+}
+
+/** DuckDB takes every path for a pattern. This one matches only itself. */
+export function exactPath(path: string): string {
+  return text(path.replace(/[*?[]/g, '[$&]'));
+}
+
+/** The `duckdb_string_t` of the C API: a length, a prefix and, for a string of over 12 bytes, a pointer. */
+const STRING = { size: 16, pointerAt: 8, longestInline: 12 };
+
+/**
+ * The strings of a chunk's first column, none of them null, end to end. They mostly lie that way in memory already,
+ * and copying them a run at a time takes a twentieth of the time that making a JavaScript string of each does.
+ */
+function joinedBytes({ chunk, rowCount }: DuckDBDataChunk): Buffer {
+  const entries = bindings.vector_get_data(bindings.data_chunk_get_vector(chunk, 0), rowCount * STRING.size);
+  const view = new DataView(entries.buffer, entries.byteOffset, entries.byteLength);
+  const lengthAt = (at: number): number => view.getUint32(at, true);
+  const isInline = (at: number): boolean => lengthAt(at) <= STRING.longestInline;
+  const addressAt = (at: number): bigint => view.getBigUint64(at + STRING.pointerAt, true);
+  const runs: Uint8Array[] = [];
+  for (let first = 0, next; first < entries.length; first = next) {
+    let length = lengthAt(first);
+    next = first + STRING.size;
+    if (isInline(first)) {
+      runs.push(entries.subarray(first + 4, first + 4 + length));
+      continue;
+    }
+    const start = addressAt(first);
+    while (next < entries.length && !isInline(next) && addressAt(next) === start + BigInt(length)) {
+      length += lengthAt(next);
+      next += STRING.size;
+    }
+    const pointerAt = entries.byteOffset + first + STRING.pointerAt;
+    runs.push(bindings.get_data_from_pointer(entries.buffer as ArrayBuffer, pointerAt, length));
+  }
+  return Buffer.concat(runs);
+}
+
+/** Streams the result of a query that selects one line of text per row. */
+export async function* streamLines(query: string, directory: string): AsyncGenerator<Buffer> {
+  const database = await openDuckDb(directory);
+  try {
+    const result = await database.connection.stream(query);
+    for (let chunk = await result.fetchChunk(); chunk?.rowCount; chunk = await result.fetchChunk()) {
+      const bytes = joinedBytes(chunk);
+      // The garbage collector can't see this memory, so it would be in no hurry to free it.
+      chunk.reset();
+      yield bytes;
+    }
+  } finally {
+    database.close();
+  }
+}

@@ -1,0 +1,62 @@
+import { PermanentError } from '../core/errors.js';
+import type { FileOptions } from '../core/rows.js';
+import { didYouMean, quote, someOf } from '../core/text.js';
+import type { Field } from './layout.js';
+
+/** Says which field, if any, a file's column of this name fills. */
+export type FieldFor = (name: string) => Field | undefined;
+
+/** `Order ID` and `order_id` are one name. */
+function folded(name: string): string {
+  return name
+    .normalize()
+    .trim()
+    .toLowerCase()
+    .replace(/[\s_-]+/g, '_');
+}
+
+export function fieldFinder(fields: Field[], { rename = {} }: FileOptions): FieldFor {
+  // The partition column says which file a row came in, so the file has no say in it.
+  const supplied = fields.slice(1);
+  const renamed = Object.entries(rename).map(([from, to]): [string, Field] => {
+    const field = supplied.find(({ name }) => name === to);
+    if (field) return [from, field];
+    const names = supplied.map(({ name }) => name);
+    throw new PermanentError(`rename: The table has no column ${quote(to)}.${didYouMean(to, names)}`);
+  });
+  const known = [...supplied.map((field): [string, Field] => [field.name, field]), ...renamed];
+  const exact = new Map(known);
+  const loose = new Map(known.map(([name, field]) => [folded(name), field]));
+  return (name) => exact.get(name) ?? loose.get(folded(name));
+}
+
+/** Pairs each field with the file's column for it, or throws if a required one has none or any has two. */
+export function matchColumns<FileColumn extends { name: string }>(
+  label: string,
+  columns: FileColumn[],
+  fields: Field[],
+  fieldFor: FieldFor,
+): Map<Field, FileColumn> {
+  const matched = new Map<Field, FileColumn>();
+  for (const column of columns) {
+    const field = fieldFor(column.name);
+    if (!field) continue;
+    const rival = matched.get(field);
+    if (rival) {
+      throw new PermanentError(
+        `${label}: Both ${quote(rival.name)} and ${quote(column.name)} would fill the column ${quote(field.name)}.`,
+      );
+    }
+    matched.set(field, column);
+  }
+  const absent = fields.filter((field) => field.filled === undefined && !matched.has(field));
+  const needed = matched.size === 0 ? absent[0] : absent.find(({ nullable }) => !nullable);
+  if (needed) {
+    const names = columns.map(({ name }) => quote(name));
+    throw new PermanentError(
+      `${label}: Expected a column ${quote(needed.name)}, got ${someOf(names, 30)}. ` +
+        'If it has another name there, use the rename option.',
+    );
+  }
+  return matched;
+}
