@@ -1,5 +1,6 @@
 import { defineConfig } from 'tidemark';
 import { dailyRevenue } from './daily-revenue.js';
 import { monthlyRevenue } from './monthly-revenue.js';
+import { nycTaxi } from './taxi.js';
 
-export default defineConfig({ pipelines: [dailyRevenue, monthlyRevenue] });
+export default defineConfig({ pipelines: [dailyRevenue, monthlyRevenue, nycTaxi] });

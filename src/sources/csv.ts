@@ -7,7 +7,7 @@ import { PermanentError } from '../core/errors.js';
 import type { CsvOptions } from '../core/rows.js';
 import { isTextual, trimmed } from './convert-text.js';
 import { saveAsUtf8 } from './csv-text.js';
-import { exactPath, openDuckDb, text } from './duckdb.js';
+import { CSV_LIMITS, exactPath, openDuckDb, text } from './duckdb.js';
 import type { FileColumn, Scan } from './file.js';
 import type { StageOptions } from './layout.js';
 import type { LocalFile } from './locate.js';
@@ -49,7 +49,7 @@ export async function scanCsv(
   });
   const cells = names.map((_, index) => `c${index}`);
   const from = `read_csv(${exactPath(path)}, auto_detect = false, header = false, skip = ${line},
-      delim = ${text(delimiter)}, quote = '"', escape = '"', hive_partitioning = false,
+      delim = ${text(delimiter)}, quote = '"', escape = '"', hive_partitioning = false, ${CSV_LIMITS},
       columns = {${cells.map((cell) => `${cell}: 'VARCHAR'`).join(', ')}})
     where ${trimmed(`concat(${cells.join(', ')})`)} <> ''`;
 

@@ -12,6 +12,8 @@ export async function openDuckDb(directory: string): Promise<DuckDb> {
     autoinstall_known_extensions: 'false',
     autoload_known_extensions: 'false',
     enable_external_file_cache: 'false',
+    // It moves a cast into the reader, which then skips the parsing that the cast was to follow.
+    disabled_optimizers: 'type_pushdown',
     threads: '1',
     temp_directory: directory,
   });
@@ -35,12 +37,15 @@ export function exactPath(path: string): string {
   return text(path.replace(/[*?[]/g, '[$&]'));
 }
 
+/** Options of `read_csv` that allow a row of up to 16 MB. */
+export const CSV_LIMITS = 'max_line_size = 16000000, buffer_size = 32000000';
+
 /** The `duckdb_string_t` of the C API: a length, a prefix and, for a string of over 12 bytes, a pointer. */
 const STRING = { size: 16, pointerAt: 8, longestInline: 12 };
 
 /**
  * The strings of a chunk's first column, none of them null, end to end. They mostly lie that way in memory already,
- * and copying them a run at a time takes a twentieth of the time that making a JavaScript string of each does.
+ * and copying them a run at a time is many times faster than making a JavaScript string of each.
  */
 function joinedBytes({ chunk, rowCount }: DuckDBDataChunk): Buffer {
   const entries = bindings.vector_get_data(bindings.data_chunk_get_vector(chunk, 0), rowCount * STRING.size);

@@ -85,7 +85,10 @@ const date: Encode = (value) => {
 const timestamp: Encode = (value, type) => {
   const iso = isoText(value, type.base === 'timestamptz');
   const clock = iso.length === 10 ? '00:00' : /^[T ](.*)$/.exec(iso.slice(10))?.[1];
-  return startsWithRealDay(iso) && isClock(clock ?? '', type) ? iso : undefined;
+  // Only PostgreSQL takes a time without seconds.
+  return startsWithRealDay(iso) && isClock(clock ?? '', type)
+    ? iso.replace(/^.{16}(?!:)/, '$&:00')
+    : undefined;
 };
 
 /** What `JSON.stringify` would turn into null or `{}`, and what `jsonb` refuses. */

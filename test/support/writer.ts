@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import pg from 'pg';
 import { from as copyFrom } from 'pg-copy-streams';
-import type { Checks, Query, Scope, Target, Unit } from 'tidemark';
+import type { Checks, PartitionWrite, Query, Scope, Target, Unit } from 'tidemark';
 import { Calendar } from '../../dist/src/core/calendar.js';
 import { logTo } from '../../dist/src/core/context.js';
 import { stageRows } from '../../dist/src/sources/stage.js';
@@ -17,6 +17,7 @@ export interface WriteOptions {
   scope?: Scope;
   checks?: Checks;
   allowEmpty?: boolean;
+  engine?: Partial<PartitionWrite>;
 }
 
 const { DATE, TIMESTAMP, TIMESTAMPTZ } = pg.types.builtins;
@@ -70,6 +71,7 @@ export async function openWriter() {
         },
         assertCurrent: async () => {},
         spend: async () => {},
+        ...options.engine,
       });
       await query('commit');
       for (const work of afterwards) await work(query);

@@ -1,0 +1,73 @@
+import { createHash } from 'node:crypto';
+import type { Dataset, Table } from '@google-cloud/bigquery';
+import { z } from 'zod';
+import type { RowFor } from '../../core/column-types.js';
+import { quota, type Quota } from '../../core/quota.js';
+import { shapeOf, tableOptions, type TableOptions } from '../../core/table.js';
+import type { Target } from '../../core/target.js';
+import { quote } from '../../core/text.js';
+import * as v from '../../core/validate.js';
+import { explained, openDataset } from './client.js';
+import { prepareTable } from './prepare.js';
+import { fieldOf } from './schema.js';
+
+export interface BigQueryTableOptions<
+  Columns extends Record<string, string> = Record<string, string>,
+> extends TableOptions<Columns> {
+  /** Paces load jobs. Default: 1,500 a day and 5 in 10 seconds, for this table alone. */
+  quota?: Quota | readonly Quota[];
+  /** Options for Google's `BigQuery` client, such as `keyFilename`. Default: its own search for credentials. */
+  client?: object;
+}
+
+const tableName = z
+  .string()
+  .regex(/^([\w:-]+\.)?\w+\.[\p{L}\p{N}_-]+$/u, "Expected 'dataset.table' or 'project.dataset.table'");
+
+const bigQueryOptions = v.options({
+  ...tableOptions,
+  quota: z.preprocess((value) => [value].flat(), z.array(v.madeBy<Quota>('quota', 'a quota()'))).optional(),
+  client: z.looseObject({}).default({}),
+});
+
+function defaultQuotas(name: string): Quota[] {
+  const hash = createHash('sha256').update(name).digest('hex').slice(0, 6);
+  const prefix = `bigquery_${name.split('.').at(-1)!.replace(/\W/g, '_').slice(0, 40)}_${hash}`;
+  return [
+    quota(`${prefix}_day`, { limit: 1500, per: '24h' }),
+    quota(`${prefix}_burst`, { limit: 5, per: '10s' }),
+  ];
+}
+
+/** A BigQuery table whose rows are replaced a partition at a time. It needs `@google-cloud/bigquery`. */
+export function bigQueryTable<const Columns extends Record<string, string>>(
+  name: string,
+  options: BigQueryTableOptions<Columns>,
+): Target<RowFor<Columns>> {
+  v.validate('BigQuery table name', tableName, name);
+  const checked = v.validate(`Table ${quote(name)}`, bigQueryOptions, options);
+  const shape = shapeOf(`bigquery:${name}`, checked);
+  for (const column of shape.columns) fieldOf(name, column);
+
+  const path = name.split('.');
+  let dataset: Promise<Dataset> | undefined;
+  async function withTable<T>(work: (table: Table) => Promise<T>): Promise<T> {
+    dataset ??= openDataset(path.slice(0, -1), checked.client);
+    try {
+      return await work((await dataset).table(path.at(-1)!));
+    } catch (error) {
+      throw explained(shape.name, error);
+    }
+  }
+
+  return {
+    kind: 'target',
+    ...shape,
+    quotas: checked.quota ?? defaultQuotas(name),
+    prepare: (setup) => withTable((table) => prepareTable(shape, table, setup)),
+    async replace(write) {
+      const { replacePartition } = await import('./replace.js');
+      return withTable((table) => replacePartition(shape, table, write));
+    },
+  };
+}
