@@ -4,6 +4,8 @@ const MIB = 1024 * KIB;
 /** Every size that Tidemark refuses to exceed. docs/guarantees.md lists them for users. */
 export const LIMITS = {
   partitionsPerBackfill: 200_000,
+  /** How many `status` or a filter such as `--missing` looks through. */
+  partitionsPerLook: 1_000_000,
   /** Temporal allows a workflow 2,000 pending children. */
   concurrency: 500,
   paramsBytes: 64 * KIB,
