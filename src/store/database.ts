@@ -1,0 +1,167 @@
+import type { Writable } from 'node:stream';
+import pg from 'pg';
+import { from as copyFrom } from 'pg-copy-streams';
+import type { Query } from '../core/context.js';
+import { describeError, UnreachableError } from '../core/errors.js';
+
+/** Where the engine's statements run. Its queries give bigints as numbers and instants as epoch milliseconds. */
+export interface Db {
+  query: Query;
+  transaction<T>(work: (session: Session) => Promise<T>, options?: TransactionOptions): Promise<T>;
+}
+
+/** One connection. A transaction inside its transaction is just part of it. */
+export interface Session extends Db {
+  /** For users' and targets' SQL: dates, timestamps, bigints and numerics stay strings. */
+  plainQuery: Query;
+  copy: (statement: string) => Writable;
+  /** Runs several statements that take no values. */
+  script(text: string): Promise<void>;
+}
+
+export interface TransactionOptions {
+  readOnly?: boolean;
+  oneSnapshot?: boolean;
+  rollBack?: boolean;
+  /** Ends the session, even in the middle of a statement. */
+  signal?: AbortSignal;
+}
+
+const { INT8, NUMERIC, DATE, TIMESTAMP, TIMESTAMPTZ } = pg.types.builtins;
+
+const engineTypes = new pg.TypeOverrides();
+engineTypes.setTypeParser(INT8, Number);
+engineTypes.setTypeParser(NUMERIC, Number);
+engineTypes.setTypeParser(TIMESTAMPTZ, (text: string) =>
+  Number((pg.types.getTypeParser(TIMESTAMPTZ) as (text: string) => Date)(text)),
+);
+
+// `pg` would make these Dates in the host's zone, which shifts them.
+const plainTypes = new pg.TypeOverrides();
+for (const type of [DATE, TIMESTAMP, TIMESTAMPTZ]) plainTypes.setTypeParser(type, String);
+
+class Client extends pg.Client {
+  constructor(config?: pg.ClientConfig) {
+    // Set here, since on the pool it would also limit the wait for a free connection.
+    super({ ...config, connectionTimeoutMillis: 4000 });
+    // The statement in flight reports a lost connection. Without a listener it would crash the process too.
+    this.on('error', () => {});
+  }
+}
+
+const statementNames = new Map<string, string>();
+
+function prepared(text: string): string {
+  if (!statementNames.has(text)) statementNames.set(text, `tidemark_${statementNames.size}`);
+  return statementNames.get(text)!;
+}
+
+export class Database implements Db {
+  readonly #pool: pg.Pool;
+
+  constructor(
+    private readonly url: string,
+    connections: number,
+  ) {
+    this.#pool = new pg.Pool({
+      Client,
+      connectionString: url,
+      max: connections,
+      keepAlive: true,
+      fallback_application_name: 'tidemark',
+    });
+    this.#pool.on('error', () => {});
+  }
+
+  query: Query = (text, values) => this.session((session) => session.query(text, values));
+
+  transaction<T>(work: (session: Session) => Promise<T>, options: TransactionOptions = {}): Promise<T> {
+    return this.session(async (session) => {
+      const isolation = options.oneSnapshot ? 'repeatable read' : 'read committed';
+      await session.script(`begin isolation level ${isolation}${options.readOnly ? ' read only' : ''}`);
+      const result = await work(session);
+      // COMMIT after a swallowed error rolls back without a word, so a statement that would fail goes first.
+      await session.script(options.rollBack ? 'rollback' : 'select; commit');
+      return result;
+    }, options.signal);
+  }
+
+  /** Lends one connection. Losing it is an `UnreachableError`, whatever `work` made of that. */
+  async session<T>(work: (session: Session) => Promise<T>, signal?: AbortSignal): Promise<T> {
+    const client = await this.#pool.connect().catch((error: unknown) => this.#unreachable(error));
+    let isBroken = false;
+    const terminate = (): void => {
+      isBroken = true;
+      void this.#terminate(client);
+    };
+    signal?.addEventListener('abort', terminate);
+    try {
+      signal?.throwIfAborted();
+      return await work(sessionOn(client));
+    } catch (error) {
+      await client.query('rollback').catch(() => (isBroken = true));
+      signal?.throwIfAborted();
+      if (isBroken) this.#unreachable(error);
+      throw error;
+    } finally {
+      signal?.removeEventListener('abort', terminate);
+      client.release(isBroken);
+    }
+  }
+
+  close(): Promise<void> {
+    return this.#pool.end();
+  }
+
+  /** Closing the socket is not enough: a backend that waits on a lock never notices. */
+  async #terminate(victim: pg.PoolClient): Promise<void> {
+    const { processID } = victim as unknown as { processID: number };
+    const client = new Client({ connectionString: this.url });
+    try {
+      await client.connect();
+      await client.query('select pg_terminate_backend($1)', [processID]);
+    } catch {
+      // The server is gone, and the session with it.
+    } finally {
+      await client.end();
+    }
+  }
+
+  #unreachable(error: unknown): never {
+    const { host, port } = new pg.Client({ connectionString: this.url });
+    throw new UnreachableError(
+      `Cannot reach PostgreSQL at ${host}:${port} (${describeError(error)}). ` +
+        `Start it, run 'tidemark dev', or correct DATABASE_URL.`,
+    );
+  }
+}
+
+function sessionOn(client: pg.PoolClient): Session {
+  const run = async <Row>(config: pg.QueryConfig, values: readonly unknown[] = []): Promise<Row[]> =>
+    (await client.query({ ...config, values: [...values] })).rows as Row[];
+  const session: Session = {
+    query: (text, values) => run({ text, name: prepared(text), types: engineTypes }, values),
+    // The extended protocol takes one statement, so a text can't end the transaction and carry on.
+    plainQuery: (text, values) =>
+      run({ text, types: plainTypes, queryMode: 'extended' } as pg.QueryConfig, values),
+    copy: (statement) => client.query(copyFrom(statement)),
+    script: async (text) => void (await client.query(text)),
+    transaction: (work) => work(session),
+  };
+  return session;
+}
+
+/** The database's clock, which every worker and client goes by. */
+export async function now(db: Db): Promise<number> {
+  const [row] = await db.query<{ now: number }>('select clock_timestamp() as now');
+  return row!.now;
+}
+
+/** Holds a named lock until the transaction ends, or until its client has been silent for too long. */
+export async function lock(session: Session, name: string, silence = '20s'): Promise<void> {
+  await session.query(
+    `select pg_advisory_xact_lock(hashtextextended('tidemark.' || $1, 0)),
+       set_config('idle_in_transaction_session_timeout', $2, true)`,
+    [name, silence],
+  );
+}

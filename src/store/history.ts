@@ -1,0 +1,69 @@
+import type { PruneReport, RunRecord, RunStatistics } from '../core/reports.js';
+import type { Db } from './database.js';
+
+export type RunRow = Omit<RunRecord, 'id' | 'params' | 'startedAt' | 'endedAt' | 'workflowId' | 'url'> & {
+  run: number;
+  params: string;
+  startedAt: number | null;
+  endedAt: number | null;
+};
+
+/** Newest first. Without a key, runs that never started are left out, since a plan may queue thousands. */
+export function readRuns(
+  db: Db,
+  pipeline: string,
+  key: string | undefined,
+  limit: number,
+): Promise<RunRow[]> {
+  return db.query(
+    `select r.id as run, key, backfill, cause, actor, reason, r.state, result, row_count as rows, requests, version,
+       stages -> stage ->> 'params' as params, coalesce(error, why) as error,
+       started_at as "startedAt", r.ended_at as "endedAt"
+     from (
+       select * from tidemark.runs
+       where pipeline = $1 and (key = $2 or ($2 is null and (started_at is not null or state in ('waiting', 'failed'))))
+       order by ended_at desc nulls first, id desc limit $3
+     ) r join tidemark.backfills b on b.id = r.backfill
+     order by r.ended_at desc nulls first, r.id desc`,
+    [pipeline, key, limit],
+  );
+}
+
+const BUCKET_SECONDS = [0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600];
+
+export function readRunStatistics(db: Db): Promise<RunStatistics['pipelines']> {
+  return db.query(
+    `with sized as (
+       select pipeline, state, width_bucket(worked_ms / 1000.0 - 1e-6, $1::numeric[]) as bucket,
+         count(*), sum(worked_ms) / 1000.0 as seconds
+       from tidemark.runs where state in ('done', 'failed') group by 1, 2, 3
+     )
+     select pipeline, state, sum(count) as count, sum(seconds) as seconds, array(
+       select json_build_object('seconds', bound, 'count', (
+         select coalesce(sum(count), 0) from sized s
+         where (s.pipeline, s.state) = (sized.pipeline, sized.state) and s.bucket < position))
+       from unnest($1::numeric[]) with ordinality as b (bound, position)
+     ) as buckets
+     from sized group by pipeline, state order by pipeline, state`,
+    [BUCKET_SECONDS],
+  );
+}
+
+/** The ledger itself stays. So do deadline alerts of partitions that are still late, or they would come again. */
+export async function deleteRecordsBefore(db: Db, before: Date): Promise<Omit<PruneReport, 'before'>> {
+  const [counts] = await db.query<Omit<PruneReport, 'before'>>(
+    `with backfills as (delete from tidemark.backfills where ended_at < $1 returning id),
+       events as (
+         delete from tidemark.events
+         where backfill in (select id from backfills) or (backfill is null and at < $1) returning id),
+       ticks as (delete from tidemark.ticks where at < $1),
+       alerts as (
+         delete from tidemark.alerts a
+         where at < $1 and next_try_at is null and (kind <> 'deadline_missed' or exists (
+           select from tidemark.ledger l where l.pipeline = a.pipeline and l.key = split_part(a.id, ':', 3))))
+     select (select count(*) from backfills) as backfills, (select count(*) from events) as events,
+       (select count(*) from tidemark.runs where backfill in (select id from backfills)) as runs`,
+    [before],
+  );
+  return counts!;
+}

@@ -1,0 +1,141 @@
+import type { Calendar } from '../core/calendar.js';
+import { iso, plural } from '../core/text.js';
+import { commandToFill, keysOf, ticksOwed, type ScheduleState, type Tick } from '../core/ticks.js';
+import { raiseAlert } from './alerts.js';
+import { lock, type Db, type Session } from './database.js';
+import { ENGINE, recordEvent, type Author } from './events.js';
+
+const COLUMNS = `pipeline, cron, zone, catchup_ms as "catchupWindow", paused, watermark,
+  ticked_until as "tickedUntil", first_tick_at as "firstTickAt"`;
+
+export async function readSchedules(db: Db): Promise<Map<string, ScheduleState>> {
+  const rows = await db.query<ScheduleState>(`select ${COLUMNS} from tidemark.schedules order by pipeline`);
+  return new Map(rows.map((row) => [row.pipeline, row]));
+}
+
+/** Ticks, deploys and pauses of one schedule take turns. */
+export async function lockSchedule(session: Session, pipeline: string): Promise<ScheduleState | undefined> {
+  await lock(session, `schedule ${pipeline}`);
+  const sql = `select ${COLUMNS} from tidemark.schedules where pipeline = $1`;
+  return (await session.query<ScheduleState>(sql, [pipeline]))[0];
+}
+
+export async function saveSchedule(session: Session, schedule: ScheduleState): Promise<ScheduleState> {
+  const { pipeline, cron, zone, catchupWindow, paused, watermark, tickedUntil, firstTickAt } = schedule;
+  await session.query(
+    `insert into tidemark.schedules values ($1, $2, $3, $4, $5, $6, $7, $8)
+     on conflict (pipeline) do update
+     set cron = $2, zone = $3, catchup_ms = $4, paused = $5, watermark = $6, ticked_until = $7, first_tick_at = $8`,
+    [pipeline, cron, zone, catchupWindow, paused, ...[watermark, tickedUntil, firstTickAt].map(iso)],
+  );
+  return schedule;
+}
+
+export async function deleteSchedule(session: Session, pipeline: string): Promise<void> {
+  await session.query('delete from tidemark.schedules where pipeline = $1', [pipeline]);
+}
+
+/** Notes a pause or a resumption at `now`. Either way, nothing before then is owed any longer. */
+export async function notePaused(
+  session: Session,
+  calendar: Calendar,
+  schedule: ScheduleState,
+  change: Author & { paused: boolean; now: number },
+): Promise<ScheduleState> {
+  const { paused, now, ...author } = change;
+  if (schedule.paused === paused) return schedule;
+  await recordEvent(session, {
+    ...author,
+    action: `schedule ${paused ? 'pause' : 'resume'}`,
+    pipeline: schedule.pipeline,
+  });
+  return saveSchedule(session, {
+    ...schedule,
+    paused,
+    watermark: calendar.completeUntil(now),
+    tickedUntil: now,
+  });
+}
+
+export async function recordTicks(
+  session: Session,
+  pipeline: string,
+  ticks: Tick[],
+  outcome: { missed: boolean; backfill?: string | undefined },
+): Promise<void> {
+  await session.query(
+    `insert into tidemark.ticks (pipeline, at, starts_at, ends_at, missed, backfill)
+     select $1, to_timestamp(at / 1000), to_timestamp(start / 1000), to_timestamp("end" / 1000), $3, $4
+     from json_to_recordset($2) as t (at float8, start float8, "end" float8)
+     on conflict do nothing`,
+    [pipeline, JSON.stringify(ticks), outcome.missed, outcome.backfill],
+  );
+}
+
+/** Records ticks that will never load anything, with one alert for all of them. */
+export async function recordMissed(
+  session: Session,
+  pipeline: string,
+  calendar: Calendar,
+  ticks: Tick[],
+): Promise<void> {
+  await recordTicks(session, pipeline, ticks, { missed: true });
+  const [first, last] = [ticks[0]!, ticks.at(-1)!];
+  const keys = keysOf(calendar, { start: first.start, end: last.end });
+  if (keys.length === 0) return;
+  const which =
+    first === last ? `the tick of ${iso(first.at)}` : `${plural(ticks.length, 'tick')} from ${iso(first.at)}`;
+  const detail = `Missed ${which}. To fill the gap: ${commandToFill(pipeline, keys)}`;
+  await recordEvent(session, { ...ENGINE, action: 'missed tick', pipeline, keys, detail });
+  await raiseAlert(session, {
+    id: `${pipeline}:${iso(first.at)}`,
+    kind: 'tick_missed',
+    pipeline,
+    text: `${pipeline}: ${detail}`,
+  });
+}
+
+/** Gives up on the ticks up to `until` that never came, and moves the watermark past them. */
+export async function writeOffTicks(
+  session: Session,
+  calendar: Calendar,
+  schedule: ScheduleState,
+  until: number,
+): Promise<ScheduleState> {
+  const ticks = ticksOwed(calendar, schedule, until);
+  const last = ticks.at(-1);
+  if (!last) return schedule;
+  await recordMissed(session, schedule.pipeline, calendar, ticks);
+  return saveSchedule(session, {
+    ...schedule,
+    watermark: Math.max(schedule.watermark, last.end),
+    tickedUntil: last.at,
+  });
+}
+
+export async function findTick(
+  db: Db,
+  pipeline: string,
+  at: number,
+): Promise<{ missed: boolean; backfill: string | null } | undefined> {
+  const sql = 'select missed, backfill from tidemark.ticks where pipeline = $1 and at = $2';
+  return (await db.query<{ missed: boolean; backfill: string | null }>(sql, [pipeline, iso(at)]))[0];
+}
+
+/** The recorded ticks, oldest first. Those that answer for the same partitions count once. */
+export function readTicks(db: Db, pipeline: string, since = 0): Promise<(Tick & { missed: boolean })[]> {
+  return db.query(
+    `select min(at) as at, starts_at as start, ends_at as "end", bool_and(missed) as missed
+     from tidemark.ticks where pipeline = $1 and at > $2 group by starts_at, ends_at order by 1`,
+    [pipeline, iso(since)],
+  );
+}
+
+/** For a calendar that has changed: its old ticks' ranges mean nothing in the new one. */
+export async function forgetTicks(session: Session, pipeline: string, watermark: number): Promise<void> {
+  await session.query('delete from tidemark.ticks where pipeline = $1', [pipeline]);
+  await session.query('update tidemark.schedules set watermark = $2 where pipeline = $1', [
+    pipeline,
+    iso(watermark),
+  ]);
+}

@@ -1,0 +1,92 @@
+import { InputError } from '../core/errors.js';
+import { plural, quote } from '../core/text.js';
+import {
+  cancelPendingRuns,
+  closeBackfill,
+  findBackfill,
+  lockBackfill,
+  type BackfillRow,
+} from './backfills.js';
+import type { Db, Session } from './database.js';
+import { recordEvent, type Author } from './events.js';
+
+export type Steering = 'pause' | 'resume' | 'cancel' | 'retry';
+
+/** Returns what to record, or undefined if there was nothing to do. */
+type Action = (session: Session, backfill: BackfillRow) => Promise<{ detail?: string } | undefined>;
+
+export function noSuchBackfill(id: string): InputError {
+  return new InputError(`There is no backfill ${quote(id)}. 'tidemark backfills' lists them.`, 'id');
+}
+
+function refuseEnded({ id, state }: BackfillRow, verb: string): void {
+  if (state === 'active' || state === 'paused') return;
+  const hint = state === 'done' ? '' : ` 'tidemark retry ${id}' runs what it left.`;
+  throw new InputError(
+    `Cannot ${verb} ${id}: it is ${state === 'cancelling' ? 'cancelled' : state}.${hint}`,
+    'id',
+  );
+}
+
+async function setState(session: Session, id: string, state: BackfillRow['state']): Promise<object> {
+  await session.query(
+    `update tidemark.backfills
+     set state = $2, failure_streak = 0, paused_itself = null, ended_at = null,
+       round = round + (ended_at is not null)::integer, launched = launched and ended_at is null
+     where id = $1`,
+    [id, state],
+  );
+  return {};
+}
+
+const ACTIONS: Record<Steering, Action> = {
+  async pause(session, backfill) {
+    refuseEnded(backfill, 'pause');
+    return backfill.state === 'paused' ? undefined : setState(session, backfill.id, 'paused');
+  },
+
+  async resume(session, backfill) {
+    refuseEnded(backfill, 'resume');
+    return backfill.state === 'active' ? undefined : setState(session, backfill.id, 'active');
+  },
+
+  async cancel(session, backfill) {
+    if (backfill.state === 'cancelling' || backfill.state === 'cancelled') return undefined;
+    refuseEnded(backfill, 'cancel');
+    await setState(session, backfill.id, 'cancelling');
+    await cancelPendingRuns(session, backfill.id);
+    await closeBackfill(session, backfill);
+    return {};
+  },
+
+  async retry(session, { id, state }) {
+    // New rows, so that the failed ones stay on record.
+    const queued = await session.query(
+      `with earlier as (
+         update tidemark.runs set retried = true
+         where backfill = $1 and state in ('failed', 'cancelled') and not retried returning *
+       )
+       insert into tidemark.runs (backfill, stage, pipeline, key, starts_at, ends_at, live, replaces)
+       select backfill, stage, pipeline, key, starts_at, ends_at, live, replaces from earlier order by stage, id
+       returning 1`,
+      [id],
+    );
+    if (queued.length === 0 && state !== 'cancelling') {
+      throw new InputError(`Cannot retry ${id}: none of its partitions has failed or been cancelled.`, 'id');
+    }
+    await setState(session, id, 'active');
+    return { detail: plural(queued.length, 'partition') };
+  },
+};
+
+/** Changes a backfill's state, which is all that steering is: its runs look at it before they work. */
+export function steer(db: Db, id: string, action: Steering, author: Author): Promise<BackfillRow> {
+  return db.transaction(async (session) => {
+    const backfill = await lockBackfill(session, id);
+    if (!backfill) throw noSuchBackfill(id);
+    const done = await ACTIONS[action](session, backfill);
+    if (done)
+      await recordEvent(session, { ...author, ...done, action, pipeline: backfill.pipeline, backfill: id });
+    return (await findBackfill(session, id))!;
+  });
+}
