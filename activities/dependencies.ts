@@ -1,0 +1,27 @@
+import type { Logger } from 'pino';
+import type { Config } from '../src/core/config.js';
+import type { Redactor } from '../src/core/redact.js';
+import type { BackfillRow } from '../src/store/backfills.js';
+import type { Database } from '../src/store/database.js';
+
+/** What activities ask of Temporal. */
+export interface Workflows {
+  /** Starts a stored backfill's workflow, unless it has been started. */
+  launch(backfill: BackfillRow): Promise<void>;
+  /** Signals the waiting runs that could now go on. */
+  wakeRuns(): Promise<void>;
+  /** Undefined if Temporal has no such schedule. */
+  isSchedulePaused(pipeline: string): Promise<boolean | undefined>;
+}
+
+export interface Dependencies {
+  config: Config;
+  project: string;
+  /** For the engine's own short statements. */
+  db: Database;
+  /** For writes and users' queries, so that slow ones can't keep a lease from being renewed. */
+  dataDb: Database;
+  workflows: Workflows;
+  logger: Logger;
+  redactor: Redactor;
+}

@@ -1,0 +1,103 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { StepFetch, StepRequestInit } from '../../src/core/context.js';
+import { SECOND } from '../../src/core/duration.js';
+import { RateLimited } from '../../src/core/errors.js';
+import type { Quota } from '../../src/core/quota.js';
+import { SECRET_NAME } from '../../src/core/redact.js';
+import { postdateGrant } from '../../src/store/quotas.js';
+import type { Attempt } from './attempt.js';
+import { followRedirects, onSent, readRequest, type Outgoing } from './http.js';
+import { Meter } from './meter.js';
+import { Replay } from './replay.js';
+import { holdBack, Throttled } from './throttle.js';
+
+/** How long an attempt that has stopped waits for its requests in flight. */
+const SETTLING = 10 * SECOND;
+
+/** A step's way out to its source: every request is charged, and successful answers are kept. */
+export class Source {
+  readonly replay: Replay;
+  readonly #meter: Meter;
+  readonly #inFlight = new Set<Promise<unknown>>();
+  /** Requests that got a 5xx, a network error or no answer, and haven't succeeded since. */
+  readonly #failing = new Set<string>();
+
+  constructor(private readonly attempt: Attempt) {
+    this.#meter = new Meter(attempt);
+    this.replay = new Replay(attempt);
+  }
+
+  /** Whether an error now may well be the source's passing trouble, and not a bad answer's doing. */
+  get isFailing(): boolean {
+    return this.#failing.size > 0;
+  }
+
+  readonly fetch: StepFetch = (input, init) => this.#track(this.#fetch(input, init));
+
+  spend(quotas: readonly Quota[], amount = 1): Promise<void> {
+    return this.#track(this.#meter.charge(quotas, amount).then(() => void (this.attempt.requests += amount)));
+  }
+
+  async settle(): Promise<void> {
+    if (this.#inFlight.size === 0) return;
+    const patience = sleep(SETTLING, undefined, { signal: this.attempt.signal }).catch(() => {});
+    await Promise.race([Promise.allSettled(this.#inFlight), patience]);
+  }
+
+  #track<T>(work: Promise<T>): Promise<T> {
+    const forget = (): boolean => this.#inFlight.delete(work);
+    this.#inFlight.add(work);
+    work.then(forget, forget);
+    return work;
+  }
+
+  async #fetch(input: string | URL | Request, init: StepRequestInit = {}): Promise<Response> {
+    this.attempt.stopped.throwIfAborted();
+    const request = await readRequest(input, init);
+    for (const [name, value] of [...request.headers, ...request.url.searchParams]) {
+      if (SECRET_NAME.test(name) && !/page|idempotency/i.test(name))
+        this.attempt.dependencies.redactor.learn(value);
+    }
+
+    const line = `${request.method} ${request.url.href}`;
+    this.#failing.add(line);
+    const send = (): Promise<Response> => followRedirects(request, (hop) => this.#send(hop));
+    const response = await (request.replay ? this.replay.answer(request, send) : send());
+    if (response.status < 500 && response.status !== 408) this.#failing.delete(line);
+    return response;
+  }
+
+  async #send({ url, method, headers, body, init }: Outgoing): Promise<Response> {
+    const { attempt } = this;
+    const { quotas } = attempt.step;
+    init.signal?.throwIfAborted();
+    const grant = await this.#meter.charge(quotas, 1);
+    attempt.requests++;
+
+    // A slow DNS lookup or handshake can use up the margin, and the source counts from arrival.
+    const recount = (): void => {
+      if (!grant || quotas.every(({ margin }) => performance.now() - grant.askedAt < margin / 2)) return;
+      void this.#track(postdateGrant(attempt.db, grant));
+    };
+    const signal = init.signal ? AbortSignal.any([init.signal, attempt.signal]) : attempt.signal;
+    const response = await onSent(recount, () =>
+      fetch(url, { ...init, method, headers, body, signal, redirect: 'manual' }),
+    );
+    if (response.status !== 429) return response;
+
+    const throttled = new Throttled(
+      new RateLimited(`${url.host} answered 429`, { retryAfter: retryAfterOf(response) }),
+      attempt,
+    );
+    attempt.stop(throttled);
+    await holdBack(attempt, throttled);
+    await response.body?.cancel();
+    throw throttled;
+  }
+}
+
+function retryAfterOf({ headers }: Response): string | Date | undefined {
+  const header = headers.get('retry-after') ?? '';
+  if (/^\d{1,9}(\.\d+)?$/.test(header)) return `${header}s`;
+  return /GMT$/.test(header) ? new Date(header) : undefined;
+}
