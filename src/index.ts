@@ -31,4 +31,5 @@ export type * from './core/reports.js';
 export type * from './core/request.js';
 export type { Unit } from './core/units.js';
 export type * from './runtime/api.js';
+export { connect, startWorker } from './runtime/index.js';
 export * from './targets/index.js';

@@ -1,0 +1,173 @@
+import {
+  Client,
+  Connection,
+  isGrpcServiceError,
+  ScheduleNotFoundError,
+  WorkflowExecutionAlreadyStartedError,
+  WorkflowNotFoundError,
+  type ConnectionOptions,
+} from '@temporalio/client';
+import { loadClientConnectConfig, type ClientConnectConfig } from '@temporalio/envconfig';
+import { describeForUi } from '../../activities/backfill.js';
+import type { Workflows } from '../../activities/dependencies.js';
+import { causesOf, describeError, InputError, UnreachableError } from '../core/errors.js';
+import { WAKE_SIGNAL, workflowIds, WORKFLOWS, type BackfillInput } from '../protocol.js';
+import { closeBackfill, markLaunched, type BackfillRow } from '../store/backfills.js';
+import type { Db } from '../store/database.js';
+import { takeRunsToWake } from '../store/runs.js';
+import type { Env } from './settings.js';
+
+const CONNECT_TIMEOUT = 3000;
+const CALL_TIMEOUT = 8000;
+
+/** A backfill that is stored but not launched by then has lost the client that was starting it. */
+const LAUNCH_GRACE = 3000;
+
+export interface TemporalSettings extends ClientConnectConfig {
+  address: string;
+  namespace: string;
+}
+
+export function temporalSettings(env: Env): TemporalSettings {
+  try {
+    const { connectionOptions, namespace } = loadClientConnectConfig({
+      overrideEnvVars: env as Record<string, string>,
+    });
+    const address = connectionOptions.address || 'localhost:7233';
+    return {
+      connectionOptions: { ...connectionOptions, address },
+      address,
+      namespace: namespace || 'default',
+    };
+  } catch (error) {
+    throw new InputError(`Temporal's settings are not valid: ${describeError(error)}`);
+  }
+}
+
+export function temporalUnreachable({ address }: TemporalSettings, error: unknown): UnreachableError {
+  const reason = describeError(causesOf(error).at(-1));
+  return new UnreachableError(
+    `Cannot reach Temporal at ${address} (${reason}). Start it, run 'tidemark dev', or correct TEMPORAL_ADDRESS.`,
+  );
+}
+
+export async function connectTemporal(settings: TemporalSettings): Promise<Client> {
+  const { address, namespace } = settings;
+  const connection = Connection.lazy({
+    ...(settings.connectionOptions as ConnectionOptions),
+    connectTimeout: CONNECT_TIMEOUT,
+    // The default backoff grows to two minutes, which would outlast a restart of the server by far.
+    channelArgs: { 'grpc.max_reconnect_backoff_ms': 2000 },
+  });
+  try {
+    await connection.ensureConnected();
+    await connection.withDeadline(Date.now() + CALL_TIMEOUT, () =>
+      connection.workflowService.describeNamespace({ namespace }),
+    );
+    return new Client({ connection, namespace });
+  } catch (error) {
+    await connection.close();
+    const isNotFound = causesOf(error).some((cause) => isGrpcServiceError(cause) && Number(cause.code) === 5);
+    if (isNotFound)
+      throw new InputError(
+        `Temporal at ${address} has no namespace '${namespace}'. Check TEMPORAL_NAMESPACE.`,
+      );
+    throw temporalUnreachable(settings, error);
+  }
+}
+
+/** One project's workflows and schedules. The database says what should be; this makes Temporal follow. */
+export class Temporal implements Workflows {
+  constructor(
+    private readonly client: Client,
+    private readonly settings: TemporalSettings,
+    private readonly db: Db,
+    readonly project: string,
+  ) {}
+
+  /** Gives a call a deadline, and a clear error if the server doesn't answer. */
+  async call<T>(work: (client: Client) => Promise<T>): Promise<T> {
+    try {
+      return await this.client.withDeadline(Date.now() + CALL_TIMEOUT, () => work(this.client));
+    } catch (error) {
+      const [deadlineExceeded, unavailable] = [4, 14];
+      const isDown = causesOf(error).some(
+        (cause) => isGrpcServiceError(cause) && [deadlineExceeded, unavailable].includes(cause.code),
+      );
+      throw isDown ? temporalUnreachable(this.settings, error) : error;
+    }
+  }
+
+  async launch(backfill: BackfillRow): Promise<void> {
+    const { id, round, pipeline, cause, launched, endedAt } = backfill;
+    if (launched || endedAt !== null) return;
+    await this.call(({ workflow }) =>
+      workflow.start(WORKFLOWS.backfill, {
+        workflowId: this.#workflowId(backfill),
+        taskQueue: workflowIds.taskQueue(this.project),
+        args: [{ id, round, cursor: 0 } satisfies BackfillInput],
+        staticSummary: `${pipeline}: ${cause === 'schedule' ? 'scheduled load' : cause}`,
+        staticDetails: describeForUi(backfill),
+      }),
+    ).catch(ignoring(WorkflowExecutionAlreadyStartedError));
+    await markLaunched(this.db, backfill);
+  }
+
+  async wakeBackfill(backfill: BackfillRow): Promise<void> {
+    await this.#wake(this.#workflowId(backfill));
+  }
+
+  async wakeRuns(): Promise<void> {
+    const sleepers = await takeRunsToWake(this.db);
+    await Promise.all(
+      sleepers.map(({ pipeline, key, run }) => this.#wake(workflowIds.run(this.project, pipeline, key, run))),
+    );
+  }
+
+  async isSchedulePaused(pipeline: string): Promise<boolean | undefined> {
+    const id = workflowIds.schedule(this.project, pipeline);
+    const description = await this.call(({ schedule }) => schedule.getHandle(id).describe()).catch(
+      ignoring(ScheduleNotFoundError),
+    );
+    return description?.state.paused;
+  }
+
+  /**
+   * Ends an open backfill whose workflow has ended without it, such as one terminated in the Temporal UI.
+   * Only a worker acts on a workflow that isn't there: a client may just be looking at the wrong namespace.
+   */
+  async reconcile(backfill: BackfillRow, as: 'worker' | 'client'): Promise<void> {
+    if (!backfill.launched) {
+      if (as === 'worker' && backfill.now - backfill.createdAt > LAUNCH_GRACE) await this.launch(backfill);
+      return;
+    }
+    const id = this.#workflowId(backfill);
+    const description = await this.call(({ workflow }) => workflow.getHandle(id).describe()).catch(
+      ignoring(WorkflowNotFoundError),
+    );
+    const status = description?.status.name ?? (as === 'worker' ? 'DELETED' : 'RUNNING');
+    if (['TERMINATED', 'CANCELLED', 'TIMED_OUT', 'FAILED', 'COMPLETED', 'DELETED'].includes(status)) {
+      await closeBackfill(
+        this.db,
+        backfill,
+        `Its workflow was ${status.toLowerCase().replace('_', ' ')} in Temporal`,
+      );
+    }
+  }
+
+  #workflowId({ pipeline, id, round }: BackfillRow): string {
+    return workflowIds.backfill(this.project, pipeline, id, round);
+  }
+
+  async #wake(workflowId: string): Promise<void> {
+    await this.call(({ workflow }) => workflow.getHandle(workflowId).signal(WAKE_SIGNAL)).catch(
+      ignoring(WorkflowNotFoundError),
+    );
+  }
+}
+
+export function ignoring(kind: new (...args: never[]) => Error): (error: unknown) => undefined {
+  return (error) => {
+    if (!(error instanceof kind)) throw error;
+  };
+}
