@@ -1,32 +1,40 @@
+import { createHash } from 'node:crypto';
 import { parseType } from '../../core/column-types.js';
 import { ident } from '../../core/sql-text.js';
 import type { TableShape } from '../../core/table.js';
 import type { StoredColumn } from './catalog.js';
 
-const WELL_HASHED = new Set(
-  'text varchar bpchar int2 int4 float4 float8 bool date time timestamp timestamptz uuid bytea'.split(' '),
-);
+/** Mixes all 64 bits of `bits`, by passing them as the seed. `hashint8` would first fold them into 32. */
+function mixed(salt: number | string, bits: string): string {
+  return `hashint4extended(${salt}, ${bits})`;
+}
 
-/** Expressions that are null when the column is, and whose hashes tell its values apart under any settings. */
-function hashable({ name, type, send }: StoredColumn): string {
+/** A hash of a column's name and value that no session setting affects. It is null when the value is. */
+function hashOf({ name, type, send }: StoredColumn): string {
   const column = ident(name);
+  const salt = createHash('sha256').update(name).digest().readUInt32BE() >>> 2;
   const { base, isArray } = parseType(type);
-  if (!isArray && WELL_HASHED.has(base)) return column;
-  // A numeric's hash ignores its sign, and a bigint's folds its halves together.
-  if (!isArray && base === 'numeric') return `${column}, ${column} < 0`;
-  if (!isArray && base === 'int8') return `${column}, ${column} >> 32`;
-  return send === '-' ? `${column}::text` : `${send}(${column})`;
+  const is = (...bases: string[]): boolean => !isArray && bases.includes(base);
+  if (is('int2', 'int4', 'int8')) return mixed(salt, column);
+  if (is('float4', 'float8')) return mixed(salt, `hashfloat8extended(${column}, 0)`);
+  if (is('text', 'varchar')) return mixed(salt, `hashtextextended(${column} collate "C", 0)`);
+  if (is('timestamp')) return mixed(salt, `timestamp_hash_extended(${column}, 0)`);
+  // A numeric's own hash ignores its sign.
+  if (is('numeric'))
+    return mixed(`${salt} + (${column} < 0)::integer`, `hash_numeric_extended(${column}, 0)`);
+  // Some types have no hash, and some hash their numerics without the sign. Their binary form serves for all.
+  const bytes = send === '-' ? `${column}::text` : `${send}(${column})`;
+  return `case when num_nulls(${column}) = 0 then ${mixed(salt, `hash_record_extended(row(${bytes}), 0)`)} end`;
 }
 
 /**
- * An aggregate over the declared columns that ignores the order of rows.
- *
- * A record's hash is linear in its fields' hashes, so it is hashed again: otherwise two rows could swap a value
- * unseen. Leading nulls leave it as it is, so the newest column goes first, and adding one changes nothing.
+ * An aggregate over the declared columns that ignores the order of rows and of columns. Nulls count for nothing,
+ * so adding a column leaves it as it is. Each row's hash is mixed again, or two rows could swap a value unseen.
  */
 export function fingerprintOf(table: TableShape, stored: StoredColumn[]): string {
   const declared = new Set(table.columns.map(({ name }) => name));
-  const fields = stored.filter(({ name }) => declared.has(name)).map(hashable);
-  const rowHash = `hashint8extended(hash_record_extended(row(${fields.reverse().join(', ')}), 7), 7)`;
-  return `md5(coalesce(sum(${rowHash}), 0)::text)`;
+  const hashes = stored
+    .filter(({ name }) => declared.has(name))
+    .map((column) => `coalesce(${hashOf(column)}, 0)`);
+  return `md5(coalesce(sum(${mixed(1, ['0', ...hashes].join(' # '))}), 0)::text)`;
 }
