@@ -1,8 +1,12 @@
 // Loads New York's green taxi trips, one published file a month, when someone asks for it.
 import { bigQueryTable, monthly, parquet, pipeline, table } from 'tidemark';
 
-/** A folder or a URL that holds the files. */
-const source = process.env.TLC_SOURCE || 'https://d37ci6vzurychx.cloudfront.net/trip-data';
+const TLC = 'https://d37ci6vzurychx.cloudfront.net/trip-data';
+
+/** `TLC_SOURCE` is a folder or a URL that holds the files. */
+function fileOf(month: string): string {
+  return `${(process.env.TLC_SOURCE || TLC).replace(/\/$/, '')}/green_tripdata_${month}.parquet`;
+}
 
 /** Set it to `dataset` or `project.dataset` to load into BigQuery instead of PostgreSQL. */
 const dataset = process.env.TAXI_BIGQUERY_DATASET;
@@ -54,6 +58,4 @@ export const nycTaxi = pipeline('nyc_taxi_pipeline', {
   partitions: monthly({ since: '2014-01' }),
   defaultPartitions: ['2023-01', '2023-02', '2023-03'],
   concurrency: 2,
-}).replace(trips, ({ partition }) =>
-  parquet(`${source.replace(/\/$/, '')}/green_tripdata_${partition.key}.parquet`, { rename }),
-);
+}).replace(trips, ({ partition }) => parquet(fileOf(partition.key), { rename }));
