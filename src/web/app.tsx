@@ -65,15 +65,16 @@ function refusal(status: ContentfulStatusCode, message: string): HTTPException {
   return new HTTPException(status, { message });
 }
 
-function statusOf(error: Error): ContentfulStatusCode {
+function statusOf(error: Error, wasChange: boolean): ContentfulStatusCode {
   if (error instanceof HTTPException) return error.status;
   if (error instanceof UnreachableError) return 503;
-  if (error instanceof InputError) return error.field === 'pipeline' || error.field === 'id' ? 404 : 400;
-  return 500;
+  if (!(error instanceof InputError)) return 500;
+ return !wasChange && (error.field === 'pipeline' || error.field === 'id') ? 404 : 400;
 }
 
 function explain(error: Error, c: Context): Response | Promise<Response> {
-  const status = statusOf(error);
+  const wasChange = c.req.method === 'POST';
+ const status = statusOf(error, wasChange);
   if (status === 500) console.error(error);
   // The cross-site check refuses with no message of its own.
   const isCrossSite = status === 403 && !error.message;
@@ -81,5 +82,5 @@ function explain(error: Error, c: Context): Response | Promise<Response> {
     ? 'This request came from another site, so nothing was changed.'
     : describeError(error);
   if (c.req.path === '/metrics') return c.text(message, status);
-  return c.html(<Trouble status={status} message={message} wasChange={c.req.method === 'POST'} />, status);
+  return c.html(<Trouble status={status} message={message} wasChange={wasChange} />, status);
 }

@@ -1,6 +1,6 @@
 import { AggregatorRegistry, type Registry } from 'prom-client';
 import { SECOND } from '../core/duration.js';
-import type { BackfillState, PipelineStatus, QuotaStatus, RunStatistics } from '../core/reports.js';
+import type { PipelineStatus, QuotaStatus, RunStatistics } from '../core/reports.js';
 import type { Tidemark } from '../runtime/api.js';
 
 interface Sample {
@@ -10,15 +10,15 @@ interface Sample {
 }
 
 const DURATION = 'tidemark_run_duration_seconds';
-const ACTIVE_STATES: BackfillState[] = ['scheduled', 'running', 'waiting', 'paused'];
 
 /** Every figure comes from the ledger, so one scrape covers all workers, and works when none is alive. */
 export async function collectMetrics(tidemark: Tidemark): Promise<Registry> {
-  const [{ pipelines }, statuses, { quotas }, { backfills }, statistics] = await Promise.all([
+  const [{ pipelines }, statuses, { quotas }, { backfills }, { problems }, statistics] = await Promise.all([
     tidemark.list(),
     Promise.all(tidemark.config.pipelines.map((pipeline) => tidemark.status(pipeline))),
     tidemark.quotas(),
     tidemark.backfills({ active: true, limit: 10_000 }),
+    tidemark.check(),
     tidemark.statistics(),
   ]);
   const secondsSince = (instant: string): number => Math.round((Date.now() - Date.parse(instant)) / SECOND);
@@ -29,6 +29,18 @@ export async function collectMetrics(tidemark: Tidemark): Promise<Registry> {
     });
   const perQuota = (read: (quota: QuotaStatus) => number): Sample[] =>
     quotas.map((quota) => ({ labels: { quota: quota.name }, value: read(quota) }));
+  // Zeros are listed too, so that a series doesn't come and go.
+  const tally = <Label extends string>(
+    items: Record<'pipeline' | Label, string>[],
+    label: Label,
+    values: string[],
+  ): Sample[] =>
+    pipelines.flatMap(({ name }) =>
+      values.map((value) => ({
+        labels: { pipeline: name, [label]: value },
+        value: items.filter((item) => item.pipeline === name && item[label] === value).length,
+      })),
+    );
 
   const metrics = [
     gauge(
@@ -58,13 +70,12 @@ export async function collectMetrics(tidemark: Tidemark): Promise<Registry> {
     gauge(
       'backfills',
       'Backfills, triggers and ticks that have not ended, by state.',
-      pipelines.flatMap(({ name }) =>
-        ACTIVE_STATES.map((state) => ({
-          labels: { pipeline: name, state },
-          value: backfills.filter((backfill) => backfill.pipeline === name && backfill.state === state)
-            .length,
-        })),
-      ),
+      tally(backfills, 'state', ['scheduled', 'running', 'waiting', 'paused']),
+    ),
+    gauge(
+      'problems',
+      'Partitions that `tidemark check` would list, by kind.',
+      tally(problems, 'kind', ['overdue', 'failed', 'missing']),
     ),
     gauge(
       'quota_used',

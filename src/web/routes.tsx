@@ -12,6 +12,7 @@ import { BackfillsPage } from './pages/backfills.js';
 import { OverviewPage } from './pages/overview.js';
 import { PipelinePage } from './pages/pipeline.js';
 import { StartPage } from './pages/start.js';
+import type { PipelineView } from './parts/health.js';
 import { submit } from './start-work.js';
 
 const SHOWN = { recent: 8, backfills: 200, runs: 20 };
@@ -25,6 +26,17 @@ export function routes(tidemark: Tidemark): Hono<Visitor> {
     return (await tidemark.list()).pipelines.find((info) => info.name === name)!;
   }
 
+  async function viewsOf(pipelines: PipelineInfo[]): Promise<PipelineView[]> {
+    const { problems } = await tidemark.check();
+    return Promise.all(
+      pipelines.map(async (info) => ({
+        info,
+        status: await tidemark.status(info.name),
+        problems: problems.filter(({ pipeline }) => pipeline === info.name),
+      })),
+    );
+  }
+
   app.get('/', async (c) => {
     const [{ pipelines }, { backfills }, { quotas }, { workers }] = await Promise.all([
       tidemark.list(),
@@ -33,23 +45,21 @@ export function routes(tidemark: Tidemark): Hono<Visitor> {
       tidemark.statistics(),
     ]);
     const recent = (await tidemark.backfills({ limit: backfills.length + SHOWN.recent })).backfills;
-    const rows = await Promise.all(
-      pipelines.map(async (info) => ({ info, status: await tidemark.status(info.name) })),
-    );
-    return c.html(<OverviewPage pipelines={rows} backfills={recent} quotas={quotas} workers={workers} />);
+    const views = await viewsOf(pipelines);
+    return c.html(<OverviewPage pipelines={views} backfills={recent} quotas={quotas} workers={workers} />);
   });
 
   app.get('/pipelines/:name', async (c) => {
     const info = await infoOf(c.req.param('name'));
     const { key, page } = await readFields(c);
     const span = key ? findPipeline(tidemark.config, info.name).calendar.parse(key) : undefined;
-    const [status, { backfills }, { events }, selected] = await Promise.all([
-      tidemark.status(info.name),
+    const [[view], { backfills }, { events }, selected] = await Promise.all([
+      viewsOf([info]),
       tidemark.backfills({ pipeline: info.name, limit: SHOWN.recent }),
       tidemark.history(info.name, { limit: SHOWN.recent }),
       span && tidemark.history(info.name, { key, limit: SHOWN.runs }).then(({ runs }) => ({ span, runs })),
     ]);
-    return c.html(<PipelinePage {...{ info, status, backfills, events, selected, page }} />);
+    return c.html(<PipelinePage {...view!} {...{ backfills, events, selected, page }} />);
   });
 
   app.post('/pipelines/:name', async (c) => {

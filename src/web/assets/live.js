@@ -53,5 +53,10 @@ function schedule(took = 0) {
   timer = setTimeout(refresh, Math.max(main.dataset.refresh * 1000, took * 5));
 }
 
+// The second half of a double click would be refused, and its refusal is what would be shown.
+main.addEventListener('click', (event) => {
+ if (event.detail > 1 && event.target.matches('[popover] button')) event.preventDefault();
+});
+
 document.addEventListener('visibilitychange', () => main.dataset.refresh && !document.hidden && refresh());
 schedule();

@@ -5,7 +5,7 @@ import { capitalize, dateTime, elapsed, keyRange, number, paths, relative } from
 import { Action, Badge, Facts, Figure, Notice, Params, Relative, TemporalLink } from '../parts/basics.js';
 import { Progress } from '../parts/charts.js';
 import { Card, Heading, Layout } from '../parts/layout.js';
-import { BackfillBadge, EventList } from '../parts/records.js';
+import { BackfillBadge, EventList, hasEnded } from '../parts/records.js';
 
 const SHOWN = 50;
 
@@ -33,7 +33,7 @@ export const BackfillPage: FC<Props> = ({ backfill }) => (
       <TemporalLink url={backfill.url} class="button" />
       <Steering backfill={backfill} />
     </Heading>
-    <Why backfill={backfill} />
+    {!hasEnded(backfill) && <Why backfill={backfill} />}
     <Summary backfill={backfill} />
     <div id="columns" class="columns">
       <div>
@@ -63,8 +63,9 @@ export const BackfillPage: FC<Props> = ({ backfill }) => (
   </Layout>
 );
 
-const Steering: FC<Props> = ({ backfill: { state, endedAt, cancelling, failed, cancelled } }) => {
-  const isOpen = !endedAt && !cancelling;
+const Steering: FC<Props> = ({ backfill }) => {
+  const { state, cancelling, failed, cancelled } = backfill;
+  const isOpen = !hasEnded(backfill) && !cancelling;
   const unfinished = failed.length + cancelled;
   return (
     <>
@@ -98,8 +99,7 @@ const Steering: FC<Props> = ({ backfill: { state, endedAt, cancelling, failed, c
 };
 
 /** Why nothing is moving, if nothing is. */
-const Why: FC<Props> = ({ backfill: { state, endedAt, workers, pausedItself, waiting, startsAt } }) => {
-  if (endedAt) return <></>;
+const Why: FC<Props> = ({ backfill: { state, workers, pausedItself, waiting, startsAt } }) => {
   const until = state === 'scheduled' ? startsAt : waiting?.until;
   return (
     <>

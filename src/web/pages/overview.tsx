@@ -4,10 +4,10 @@ import { plural } from '../../core/text.js';
 import { calendarName, describePartition, number, paths } from '../format.js';
 import { Badge, Empty, Notice, Relative } from '../parts/basics.js';
 import { QuotaChart } from '../parts/charts.js';
-import { Freshness, Health, type PipelineView } from '../parts/health.js';
+import { Freshness, Health, Problems, type PipelineView } from '../parts/health.js';
 import { markOf } from '../parts/heat-map.js';
 import { Card, Heading, Layout } from '../parts/layout.js';
-import { BackfillList } from '../parts/records.js';
+import { BackfillList, hasEnded } from '../parts/records.js';
 
 const STRIP_LENGTH = 21;
 
@@ -20,8 +20,8 @@ interface Props {
 }
 
 export const OverviewPage: FC<Props> = ({ pipelines, backfills, quotas, workers }) => {
-  const active = backfills.filter(({ endedAt }) => !endedAt);
-  const ended = backfills.filter(({ endedAt }) => endedAt);
+  const active = backfills.filter((backfill) => !hasEnded(backfill));
+  const ended = backfills.filter(hasEnded);
   return (
     <Layout title="Overview" section="overview" refresh={3}>
       <Heading
@@ -33,6 +33,9 @@ export const OverviewPage: FC<Props> = ({ pipelines, backfills, quotas, workers 
           <b>No worker is running,</b> so nothing will load. Start one with <code>tidemark worker</code>.
         </Notice>
       )}
+      {pipelines.map((view) => (
+        <Problems {...view} />
+      ))}
       <Card id="pipelines" title="Pipelines">
         {pipelines.length === 0 && (
           <Empty title="No pipelines yet">
@@ -70,13 +73,13 @@ export const OverviewPage: FC<Props> = ({ pipelines, backfills, quotas, workers 
   );
 };
 
-const PipelineRow: FC<PipelineView> = ({ info, status }) => (
+const PipelineRow: FC<PipelineView> = ({ info, status, problems }) => (
   <li>
     <div class="name">
       <a class="cover" href={paths.pipeline(info.name)}>
         {info.name}
       </a>
-      <Freshness info={info} status={status} />
+      <Freshness info={info} status={status} problems={problems} />
       <div class="recent">
         <span class="strip" aria-hidden="true">
           {status.partitions.slice(-STRIP_LENGTH).map((partition) => (

@@ -4,7 +4,7 @@ import { pagesOf, type MapPage } from '../calendar-layout.js';
 import { calendarName, dateTime, keyRange, number, paths } from '../format.js';
 import { Action, Empty, Facts, Figure, Notice } from '../parts/basics.js';
 import { BarChart } from '../parts/charts.js';
-import { Freshness, Health, type PipelineView } from '../parts/health.js';
+import { Freshness, Health, Problems, type PipelineView } from '../parts/health.js';
 import { HeatMap, Legend, Pager } from '../parts/heat-map.js';
 import { Card, Heading, Layout } from '../parts/layout.js';
 import { PartitionPanel, type SelectedPartition } from '../parts/partition-panel.js';
@@ -17,7 +17,7 @@ interface Props extends PipelineView {
   page: string | undefined;
 }
 
-export const PipelinePage: FC<Props> = ({ info, status, backfills, events, selected, page }) => {
+export const PipelinePage: FC<Props> = ({ info, status, problems, backfills, events, selected, page }) => {
   const key = selected?.span.key;
   const partition = status.partitions.find((candidate) => candidate.key === key);
   const pages = pagesOf(info.unit, status.partitions);
@@ -29,7 +29,7 @@ export const PipelinePage: FC<Props> = ({ info, status, backfills, events, selec
       <Heading
         title={
           <>
-            {info.name} <Freshness info={info} status={status} />
+            {info.name} <Freshness info={info} status={status} problems={problems} />
           </>
         }
         trail={[['Overview', '/']]}
@@ -39,6 +39,7 @@ export const PipelinePage: FC<Props> = ({ info, status, backfills, events, selec
           Start work
         </a>
       </Heading>
+      <Problems info={info} status={status} problems={problems} />
       <MissedTicks info={info} status={status} />
       <dl id="health" class="card figures">
         <Health info={info} status={status} />

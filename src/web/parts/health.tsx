@@ -1,27 +1,51 @@
 // The three things to know about a pipeline, as both the overview and its own page show them.
 import type { FC } from 'hono/jsx';
-import type { PipelineInfo, PipelineStatus } from '../../core/reports.js';
-import { someOf } from '../../core/text.js';
+import type { PipelineInfo, PipelineStatus, Problem } from '../../core/reports.js';
+import { plural, someOf, truncate } from '../../core/text.js';
 import { dateTime, number, paths } from '../format.js';
-import { Badge, Figure, Relative } from './basics.js';
+import { Badge, Figure, Notice, Relative } from './basics.js';
 
 export interface PipelineView {
   info: PipelineInfo;
   status: PipelineStatus;
+  /** What `check` finds wrong with it. */
+  problems: Problem[];
 }
 
-export const GAP_STATES = ['failed', 'missing', 'stale'] as const;
+const GAP_STATES = ['failed', 'missing', 'stale'] as const;
+/** More would make an address longer than servers accept. */
+const KEYS_IN_A_LINK = 300;
 
 /** Judged on the partition that is due, so loading an old one never hides a late one. */
-export const Freshness: FC<PipelineView> = ({ info, status: { due, newestLoaded } }) => {
+export const Freshness: FC<PipelineView> = ({ info, status: { due, newestLoaded }, problems }) => {
+  const overdue = problems.findLast(({ kind }) => kind === 'overdue');
   if (!info.deployed) return <Badge state="missing" label="Not deployed" />;
+  if (overdue) return <Badge state="failed" label={`${overdue.key} is overdue`} />;
   if (!newestLoaded) return <Badge state="missing" label="Nothing loaded" />;
   if (!due || due.loaded) return <Badge state="done" label="Up to date" />;
-  if (info.deadline) return <Badge state="failed" label={`${due.key} is overdue`} />;
-  return <Badge state={info.schedule ? 'waiting' : 'missing'} label={`${due.key} not loaded`} />;
+  return <Badge state={info.schedule ? 'waiting' : 'missing'} label={`${due.key} not loaded yet`} />;
 };
 
-export const Health: FC<PipelineView> = ({ info, status }) => {
+/** The partitions that routine work should have loaded, and a way to load them. */
+export const Problems: FC<PipelineView> = ({ info: { name }, problems }) => {
+  const newest = problems.at(-1);
+  if (!newest) return <></>;
+  const keys = problems.slice(-KEYS_IN_A_LINK).map(({ key }) => key);
+  return (
+    <Notice tone="bad">
+      <b>
+        {name} <a href={paths.partition(name, newest.key)}>{newest.key}</a>
+      </b>
+      : {truncate(newest.message, 200)}
+      {problems.length > 1 && `, and ${number(problems.length - 1)} more`} ·{' '}
+      <a href={paths.start(name, { mode: 'keys', keys: keys.join(' ') })}>
+        Load {plural(keys.length, 'partition')}…
+      </a>
+    </Notice>
+  );
+};
+
+export const Health: FC<Omit<PipelineView, 'problems'>> = ({ info, status }) => {
   const { newestLoaded, counts, partitions } = status;
   const gaps = GAP_STATES.filter((state) => counts[state] > 0);
   return (

@@ -4,6 +4,9 @@ import { capitalize, keyRange, number, paths } from '../format.js';
 import { Badge, Relative } from './basics.js';
 import { Progress } from './charts.js';
 
+export const hasEnded = ({ state }: BackfillSummary): boolean =>
+  ['done', 'failed', 'cancelled'].includes(state);
+
 export const BackfillBadge: FC<{ backfill: BackfillSummary }> = ({ backfill: { state, cancelling } }) => (
   <Badge state={cancelling ? 'cancelled' : state} label={cancelling ? 'Cancelling' : undefined} />
 );
