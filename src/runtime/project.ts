@@ -1,4 +1,3 @@
-import { userInfo } from 'node:os';
 import type { Client } from '@temporalio/client';
 import { findPipeline, type Config } from '../core/config.js';
 import { InputError, UnreachableError } from '../core/errors.js';
@@ -11,7 +10,7 @@ import { Database, type Db } from '../store/database.js';
 import type { Author } from '../store/events.js';
 import { projectId } from '../store/migrate.js';
 import { noConfigError } from './load-config.js';
-import type { Env } from './settings.js';
+import { defaultActor, type Env } from './settings.js';
 import type { Temporal } from './temporal.js';
 
 export function openDatabase({ DATABASE_URL }: Env, connections: number): Database {
@@ -108,7 +107,7 @@ export class Project {
       return new Redactor(this.env).hide(value);
     };
     return {
-      actor: text('actor', actor ?? this.actor ?? this.env.TIDEMARK_ACTOR ?? loginName()),
+      actor: text('actor', actor ?? this.actor ?? defaultActor(this.env)),
       reason: reason ? text('reason', reason) : null,
     };
   }
@@ -127,14 +126,5 @@ export class Project {
     const [db, client] = [this.#db, await this.#client?.catch(() => undefined)];
     this.#db = this.#client = undefined;
     await Promise.all([db?.close(), client?.connection.close()]);
-  }
-}
-
-function loginName(): string {
-  try {
-    return userInfo().username;
-  } catch {
-    // A container's user may have no name.
-    return `uid ${process.getuid?.()}`;
   }
 }

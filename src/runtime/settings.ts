@@ -1,4 +1,5 @@
 import { existsSync, readFileSync } from 'node:fs';
+import { userInfo } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { parseEnv } from 'node:util';
 
@@ -32,6 +33,16 @@ export function loadSettings(overrides: Env = {}): Env {
 /** The settings in a file such as `.env`. None if it is absent. */
 export function readEnvFile(path: string): Env {
   return existsSync(path) ? (parseEnv(new TextDecoder().decode(readFileSync(path))) as Env) : {};
+}
+
+/** Who is asking, for the record, unless a request says. */
+export function defaultActor(env: Env): string {
+  try {
+    return env.TIDEMARK_ACTOR || userInfo().username;
+  } catch {
+    // A container's user may have no name.
+    return `uid ${process.getuid?.()}`;
+  }
 }
 
 function addToEnvironment(path: string): void {

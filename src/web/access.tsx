@@ -1,10 +1,11 @@
 // Who may use the page: this machine's browser, or whoever holds the token. Never another site.
-import { userInfo } from 'node:os';
+
 import { Hono, type Context, type MiddlewareHandler } from 'hono';
 import { getSignedCookie, setSignedCookie } from 'hono/cookie';
 import { HTTPException } from 'hono/http-exception';
 import { timingSafeEqual } from 'hono/utils/buffer';
 import { quote } from '../core/text.js';
+import { defaultActor } from '../runtime/settings.js';
 import { readFields } from './fields.js';
 import { isLoopback } from './loopback.js';
 import { SignIn } from './pages/sign-in.js';
@@ -35,7 +36,7 @@ const thisMachineOnly: MiddlewareHandler<Visitor> = (c, next) => {
     const message = `Expected a request for localhost, got one for ${quote(hostname)}. Any other name needs a token.`;
     throw new HTTPException(403, { message });
   }
-  c.set('actor', actorNamed(process.env.TIDEMARK_ACTOR || userInfo().username));
+  c.set('actor', actorNamed(defaultActor(process.env)));
   return next();
 };
 

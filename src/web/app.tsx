@@ -69,12 +69,12 @@ function statusOf(error: Error, wasChange: boolean): ContentfulStatusCode {
   if (error instanceof HTTPException) return error.status;
   if (error instanceof UnreachableError) return 503;
   if (!(error instanceof InputError)) return 500;
- return !wasChange && (error.field === 'pipeline' || error.field === 'id') ? 404 : 400;
+  return !wasChange && (error.field === 'pipeline' || error.field === 'id') ? 404 : 400;
 }
 
 function explain(error: Error, c: Context): Response | Promise<Response> {
   const wasChange = c.req.method === 'POST';
- const status = statusOf(error, wasChange);
+  const status = statusOf(error, wasChange);
   if (status === 500) console.error(error);
   // The cross-site check refuses with no message of its own.
   const isCrossSite = status === 403 && !error.message;

@@ -55,7 +55,7 @@ function schedule(took = 0) {
 
 // The second half of a double click would be refused, and its refusal is what would be shown.
 main.addEventListener('click', (event) => {
- if (event.detail > 1 && event.target.matches('[popover] button')) event.preventDefault();
+  if (event.detail > 1 && event.target.matches('[popover] button')) event.preventDefault();
 });
 
 document.addEventListener('visibilitychange', () => main.dataset.refresh && !document.hidden && refresh());

@@ -22,7 +22,8 @@ export const Trouble: FC<{ status: number; message: string; wasChange: boolean }
               : 'This page will come back by itself.'}
           </p>
         ) : (
-          <a class="button" href={props.wasChange ? '' : '/'}>{props.wasChange ? 'Go back' : 'Go to the overview'}
+          <a class="button" href={props.wasChange ? '' : '/'}>
+            {props.wasChange ? 'Go back' : 'Go to the overview'}
           </a>
         )}
       </div>
