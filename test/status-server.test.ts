@@ -141,7 +141,7 @@ test.each([
   ['/pipelines/ordrs', 404, 'Did you mean'],
   ['/pipelines/orders?key=2025-1-1', 400, 'Expected YYYY-MM-DD'],
   ['/backfills/nothing', 404, 'There is no backfill'],
-  ['/backfills/%00', 404, 'There is no backfill'],
+  ['/backfills/%00', 404, 'There is no such page'],
   ['/elsewhere', 404, 'There is no such page'],
 ])('explains %s', async (path, status, message) => {
   const response = await fetch(site.url + path);

@@ -11,7 +11,7 @@ export const paths = {
   partition: (name: string, key: string): string => `${paths.pipeline(name)}?key=${encodeURIComponent(key)}`,
   start: (name: string, fields?: Record<string, string>): string =>
     `${paths.pipeline(name)}/start${fields ? `?${new URLSearchParams(fields).toString()}` : ''}`,
-  backfill: (id: string): string => `/backfills/${encodeURIComponent(id)}`,
+  backfill: (id: string): string => `/backfills/${id}`,
 };
 
 export function number(value: number): string {

@@ -15,6 +15,8 @@ import { StartPage } from './pages/start.js';
 import type { PipelineView } from './parts/health.js';
 import { submit } from './start-work.js';
 
+/** The characters that an id may have. */
+const BACKFILL = '/backfills/:id{[\\w.:-]+}';
 const SHOWN = { recent: 8, backfills: 200, runs: 20 };
 
 /** Each page's forms post to the page's own address. */
@@ -91,11 +93,11 @@ export function routes(tidemark: Tidemark): Hono<Visitor> {
     return c.html(<BackfillsPage backfills={backfills} pipeline={pipeline} limit={SHOWN.backfills} />);
   });
 
-  app.get('/backfills/:id', async (c) =>
+  app.get(BACKFILL, async (c) =>
     c.html(<BackfillPage backfill={await tidemark.backfill(c.req.param('id')).show()} />),
   );
 
-  app.post('/backfills/:id', async (c) => {
+  app.post(BACKFILL, async (c) => {
     const id = c.req.param('id');
     const fields = await readFields(c);
     const action = actionOf(fields, ['pause', 'resume', 'cancel', 'retry']);
