@@ -1,5 +1,6 @@
-import { InvalidArgumentError, type Command } from 'commander';
-import { commandName } from './shell.js';
+import { InvalidArgumentError, Option, type Command, type CommanderError } from 'commander';
+import { InputError } from '../core/errors.js';
+import { commandLine, commandName } from './shell.js';
 
 export interface CommandHelp {
   /** Its line in the list of commands. */
@@ -15,8 +16,9 @@ export interface CommandHelp {
  * inside its action. An action that throws `InputError` exits 2, and `UnreachableError` 3.
  */
 export function addCommand(parent: Command, usage: string, help: CommandHelp): Command {
-  return parent
-    .command(usage)
+  const command = parent.command(usage);
+  return command
+    .exitOverride(throwUsageError(command))
     .summary(help.summary)
     .description([`${help.summary}.`, help.details].filter(Boolean).join(' '))
     .addHelpText('after', examplesHelp(help.examples));
@@ -25,6 +27,49 @@ export function addCommand(parent: Command, usage: string, help: CommandHelp): C
 export function examplesHelp(examples: CommandHelp['examples']): string {
   const lines = Object.entries(examples).map(([does, args]) => `  # ${does}\n  ${commandName()} ${args}`);
   return `\nExamples:\n${lines.join('\n\n')}`;
+}
+
+/** Turns commander's complaints into errors like any other. Its exit after help passes through. */
+export function throwUsageError(command: Command): (error: CommanderError) => never {
+  return (error) => {
+    if (error.exitCode === 0) throw error;
+    const complaint = error.code === 'commander.help' ? 'Expected a command' : error.message;
+    const sentence = complaint
+      .replace(/^error: (.)/, (_, first: string) => first.toUpperCase())
+      .replace(/\n\((Did you mean .*)\)$/, '. $1')
+      .replace(/(?<![.?])$/, '.');
+    const field = /^error: (?:option '(?:-\w, )?--|missing required argument ')([\w-]+)/.exec(complaint)?.[1];
+    throw new InputError(`${sentence} See '${commandLine(...pathOf(command), '--help')}'.`, field);
+  };
+}
+
+function pathOf(command: Command): string[] {
+  return command.parent ? [...pathOf(command.parent), command.name()] : [];
+}
+
+/** Accepts other spellings of an option that the command has, without listing them in its help. */
+export function addSpellings(command: Command, name: string, ...spellings: string[]): void {
+  const { required, parseArg } = command.options.find((option) => option.name() === name)!;
+  for (const spelling of spellings) {
+    const option = new Option(`--${spelling}${required ? ' <value>' : ''}`).hideHelp();
+    command.addOption(parseArg ? option.argParser(parseArg) : option).on(`option:${spelling}`, () => {
+      command.setOptionValue(name, command.getOptionValue(option.attributeName()));
+    });
+  }
+}
+
+export function reasonOption(): Option {
+  return new Option('--reason <text>', 'why, for the record');
+}
+
+/** For a command that never asks, so that a script may pass `--yes` to every change that it makes. */
+export function needlessYes(): Option {
+  return new Option('-y, --yes').hideHelp();
+}
+
+/** Parses an option that may be given several times. */
+export function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
 }
 
 /** Parses an option's value as a whole number within bounds. */

@@ -1,8 +1,10 @@
 import { CommanderError } from 'commander';
 import { describeError, InputError, UnreachableError } from '../core/errors.js';
+import { Redactor } from '../core/redact.js';
 import { Output } from './output.js';
 import { createProgram } from './program.js';
 import { EXIT, Session } from './session.js';
+import { respell } from './shell.js';
 import { red, text } from './text.js';
 
 /** Runs the command in `argv`, which holds only the user's arguments, and ends the process. */
@@ -10,8 +12,10 @@ export async function main(argv: readonly string[]): Promise<never> {
   const session = new Session(new Output(argv.includes('--json')));
   try {
     await createProgram(session).parseAsync(argv, { from: 'user' });
+    await session.close();
   } catch (error) {
-    if (!(error instanceof CommanderError && error.exitCode === 0)) fail(session, error);
+    // What is left of commander's errors is its way to stop after --help and --version.
+    if (!(error instanceof CommanderError)) fail(session, error);
   }
   await session.output.flush();
   // A config may have left a pool or a timer open, which would keep the process alive.
@@ -19,9 +23,16 @@ export async function main(argv: readonly string[]): Promise<never> {
 }
 
 function fail(session: Session, error: unknown): void {
-  const message = describeError(error);
-  session.output.document({ error: { message, field: error instanceof InputError ? error.field : null } });
-  session.output.note(text`${red('error:')} ${message}`);
-  if (error instanceof InputError || error instanceof CommanderError) session.exitCode = EXIT.badInput;
+  const redactor = new Redactor(process.env);
+  const message = respell(redactor.hide(describeError(error)));
+  const field = error instanceof InputError ? error.field : undefined;
+  session.output.document({ error: { message, field: field ?? null } });
+
+  const [first = '', ...rest] = message.split('\n');
+  session.output.note(text`${red('error:')} ${first}`, ...rest.map((line) => `  ${line}`));
+  if (process.env.TIDEMARK_DEBUG && error instanceof Error) {
+    session.output.note(...redactor.hide(String(error.stack)).split('\n'));
+  }
+  if (error instanceof InputError) session.exitCode = EXIT.badInput;
   else session.exitCode = error instanceof UnreachableError ? EXIT.unreachable : EXIT.failed;
 }

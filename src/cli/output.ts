@@ -1,9 +1,12 @@
-import { CONTROLS, escapeCharacter, paint, type Text } from './text.js';
+import { CONTROLS, dim, escapeCharacter, paint, type Text } from './text.js';
+
+const PATIENCE_MS = 5000;
 
 /** Results go to stdout, and everything else to stderr. */
 export class Output {
   readonly #write = process.stdout.write.bind(process.stdout);
   #hasDocument = false;
+  #silence: NodeJS.Timeout | undefined;
 
   constructor(readonly json: boolean) {
     // A reader that has seen enough, such as `head`, must not change what a command does or how it exits.
@@ -30,8 +33,15 @@ export class Output {
   document(value: object): void {
     if (!this.json || this.#hasDocument) return;
     this.#hasDocument = true;
+    clearTimeout(this.#silence);
     const json = JSON.stringify(value, null, process.stdout.isTTY ? 2 : undefined);
     this.#write(`${json.replace(CONTROLS, (found) => (found === '\n' ? found : escapeCharacter(found)))}\n`);
+  }
+
+  /** Says so if nothing else is written in the next few seconds. */
+  expectWait(): void {
+    clearTimeout(this.#silence);
+    this.#silence = setTimeout(() => this.note(dim('Still working…')), PATIENCE_MS).unref();
   }
 
   /** Resolves once a pipe has taken everything, so that exiting cuts nothing off. */
@@ -41,6 +51,7 @@ export class Output {
   }
 
   #writeLines(stream: NodeJS.WriteStream, lines: Text[]): void {
+    clearTimeout(this.#silence);
     stream.write(lines.map((line) => `${paint(line, stream).trimEnd()}\n`).join(''));
   }
 }

@@ -1,5 +1,12 @@
 import { CONTROLS, escapeCharacter } from './text.js';
 
+let commonWords: string[] = [];
+
+/** Adds words, such as `--config FILE`, to every command that is suggested from now on. */
+export function suggestWith(...words: string[]): void {
+  commonWords = words;
+}
+
 /** How the user runs this program: `tidemark`, or a script such as `npm run client --`. */
 export function commandName(): string {
   return process.env.TIDEMARK_COMMAND || 'tidemark';
@@ -14,5 +21,10 @@ export function shellQuote(word: string): string {
 
 /** A command that can be pasted. */
 export function commandLine(...words: string[]): string {
-  return [commandName(), ...words.map(shellQuote)].join(' ');
+  return [commandName(), ...[...commonWords, ...words].map(shellQuote)].join(' ');
+}
+
+/** The engine's messages suggest `tidemark …`. This respells those commands as the user runs them. */
+export function respell(message: string): string {
+  return message.replace(/(?<=^|['`]|: )tidemark(?= [a-z])/g, () => commandLine());
 }

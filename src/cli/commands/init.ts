@@ -51,17 +51,15 @@ export function addInit(program: Command, session: Session): void {
     const path = names[0]!;
     mkdirSync(dirname(path), { recursive: true });
     writeFileSync(path, STARTER, { flag: 'wx' });
-    const command = (...words: string[]): string =>
-      commandLine(...words, ...(session.config ? ['--config', path] : []));
     session.output.document({ config: resolve(path), pipeline: PIPELINE });
     session.output.print(
       `Wrote ${path}.`,
       '',
       dim('Start the local servers and a worker:'),
-      text`  ${cyan(command('dev'))}`,
+      text`  ${cyan(commandLine('dev'))}`,
       dim('Then, in another terminal, load yesterday and look at the calendar:'),
-      text`  ${cyan(command('trigger', PIPELINE))}`,
-      text`  ${cyan(command('status', PIPELINE))}`,
+      text`  ${cyan(commandLine('trigger', PIPELINE))}`,
+      text`  ${cyan(commandLine('status', PIPELINE))}`,
     );
   });
 }

@@ -1,0 +1,108 @@
+import { parse } from 'csv-parse/sync';
+import type { Calendar } from '../../core/calendar.js';
+import { describeError, InputError } from '../../core/errors.js';
+import { quote, someOf } from '../../core/text.js';
+import { UNITS } from '../../core/units.js';
+
+interface Row {
+  line: number;
+  cells: string[];
+}
+
+/** Spaces, the quotes and brackets of a list copied from code, and a spreadsheet's `="…"`. */
+const WRAPPING = /^[\s'"‘’“”[=]+|(?<![\s'"‘’“”\]])[\s'"‘’“”\]]+$/g;
+/** psql's rule and row count, a Markdown fence, and a spreadsheet's total. None of them holds a date. */
+const DECORATION = /^(?:[-+]+|\(\d+ rows?\)|```\w*|(?:grand )?totals?:?)$/i;
+/** A date that went through a timestamp column. With an offset it could be another day, and is refused. */
+const MIDNIGHT = /(?<=^\d{4}-\d\d-\d\d)[ T]0?0:00(?::00(?:\.0+)?)?$/;
+/** What was meant as a date, well or badly: `2023-1`, `01/02/2023`, `3 Jan 2025`, `Jan-23`. */
+const DATE_LIKE =
+  /^(?:\d{4}[-/]W?\d|\d\d?([-/. ])\w+\1\d\d|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[- ]\d\d?\b)/i;
+
+const isDate = (cell = ''): boolean => DATE_LIKE.test(cell);
+
+/**
+ * Reads a list of keys, or a table with a header and a column of them. Below the header nothing is passed
+ * over: a cell that should be a key and isn't one is an error. `header` is that row's line number.
+ */
+export function parseKeys(bytes: Buffer, calendar: Calendar): { keys: string[]; header?: number } {
+  const rows = readRows(bytes);
+  const firstDated = rows.findIndex(({ cells }) => cells.some(isDate));
+  if (firstDated < 0) throw noKeys(rows, calendar);
+
+  const headerAt = rows.slice(0, firstDated).findLastIndex(({ cells }) => cells.some(isName));
+  const header = rows[headerAt];
+  const body = rows.slice(headerAt + 1);
+  const column = header && header.cells.length > 1 ? keyColumn(header, body) : undefined;
+  const keys = body.flatMap(({ line, cells }) => {
+    const wanted = column === undefined ? cells.filter(Boolean) : [cells[column] ?? ''];
+    try {
+      return wanted.flatMap((cell) => keysIn(cell, calendar));
+    } catch (error) {
+      const hint = wanted.some(isDate) && !wanted.every(isDate) ? ' A table needs a header line.' : '';
+      throw new InputError(`Line ${line}: ${describeError(error)}${hint}`);
+    }
+  });
+  return { keys, header: header?.line };
+}
+
+/** A number such as `45660` may be a date that a spreadsheet has mangled, so it makes no header. */
+function isName(cell: string): boolean {
+  return /\p{L}/u.test(cell) && !/\d\d/.test(cell);
+}
+
+function keysIn(cell: string, calendar: Calendar): string[] {
+  const { pattern, format } = UNITS[calendar.unit];
+  const words = (calendar.unit === 'day' ? cell.replace(MIDNIGHT, '') : cell).split(/\s+/);
+  if (words.every((word) => pattern.test(word))) return words;
+  if (/\d/.test(cell)) return [calendar.parse(cell).key];
+  throw new InputError(`Expected ${format}, got ${cell ? quote(cell) : 'an empty cell'}.`);
+}
+
+function keyColumn(header: Row, body: Row[]): number {
+  const dated = header.cells
+    .map((name, index) => ({ name, index }))
+    .filter(({ index }) => body.some(({ cells }) => isDate(cells[index])));
+  const named = dated.filter(({ name }) => /^(?:key|partition)s?$/i.test(name));
+  const [only, ...others] = named.length > 0 ? named : dated;
+  if (only && others.length === 0) return only.index;
+  const names = someOf(dated.map(({ name }) => quote(name))) || 'none';
+  throw new InputError(
+    `Line ${header.line}: Expected one column of dates, got ${names}. Name the one to load 'key'.`,
+  );
+}
+
+function noKeys(rows: Row[], { unit, first }: Calendar): InputError {
+  const expected = `Expected keys such as ${first.key}`;
+  const last = rows.at(-1);
+  if (!last) return new InputError(`${expected}, got an empty list.`);
+  return new InputError(
+    `${expected}, and found none: line ${last.line} is ${quote(last.cells.join(','))}. ` +
+      `In a spreadsheet, format the column as ${UNITS[unit].format}.`,
+  );
+}
+
+function readRows(bytes: Buffer): Row[] {
+  const rows: Row[] = [];
+  parse(bytes, {
+    bom: true,
+    comment: '#',
+    comment_no_infix: true,
+    delimiter: [',', ';', '\t', '|'],
+    record_delimiter: ['\r\n', '\n', '\r'],
+    relax_column_count: true,
+    relax_quotes: true,
+    on_record(record: string[], { lines }) {
+      const cells = record.map((cell) => cell.replace(WRAPPING, ''));
+      const first = cells.find(Boolean);
+      if (first?.includes('\0')) {
+        throw new InputError(
+          'Expected text, got a workbook or another binary file. Save it as CSV, in UTF-8.',
+        );
+      }
+      if (first && (!DECORATION.test(first) || cells.some(isDate))) rows.push({ line: lines, cells });
+      return null;
+    },
+  });
+  return rows;
+}

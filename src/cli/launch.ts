@@ -1,0 +1,63 @@
+import { InputError } from '../core/errors.js';
+import type { Plan } from '../core/reports.js';
+import type { StartOptions } from '../core/request.js';
+import { plural } from '../core/text.js';
+import type { Backfill } from '../runtime/api.js';
+import { follow } from './follow.js';
+import { canAsk, confirm } from './input/confirm.js';
+import * as render from './render/index.js';
+import type { Session } from './session.js';
+import { paint } from './text.js';
+
+export interface LaunchFlags extends Pick<StartOptions, 'id' | 'reason' | 'maxFailures'> {
+  dryRun?: boolean;
+  detach?: boolean;
+  yes?: boolean;
+}
+
+const MOST_WITHOUT_A_YES = 10;
+
+/** Shows a plan, gets a yes if it needs one, starts that very plan and follows it. */
+export async function launch(session: Session, plan: Plan, flags: LaunchFlags): Promise<void> {
+  const { id, reason, maxFailures } = flags;
+  const tidemark = await session.connect();
+  // Under an id that is taken nothing new starts, so the plan would mislead.
+  const isNew = id === undefined || !(await exists(tidemark.backfill(id)));
+  if (isNew) await approve(session, plan, flags);
+
+  // From here on Ctrl-C waits for the start, so that nobody is left wondering whether it happened.
+  const interrupted = session.interrupted();
+  session.output.expectWait();
+  const backfill = await tidemark.start(plan, { id, reason, maxFailures });
+  const details = await backfill.show();
+  session.output.print(...render.started(details, isNew));
+  if (!flags.detach) return follow(session, backfill, interrupted);
+  await session.report(details, () => render.detached(details));
+}
+
+async function exists(backfill: Backfill): Promise<boolean> {
+  try {
+    await backfill.show();
+    return true;
+  } catch (error) {
+    if (error instanceof InputError) return false;
+    throw error;
+  }
+}
+
+async function approve(session: Session, plan: Plan, { yes }: LaunchFlags): Promise<void> {
+  // The document holds the plan as well as the error, as the screen does.
+  function refuse(message: string, field: string): never {
+    session.output.document({ ...plan, error: { message, field } });
+    throw new InputError(message, field);
+  }
+  if (plan.cause === 'trigger' && plan.total === 0) {
+    const whys = render.skipped(plan.skipped).map((line) => paint(line));
+    refuse(`Nothing can run. ${whys.join('; ') || 'No partition matches the selection'}.`, 'keys');
+  }
+  session.output.print(...render.plan(plan), '');
+  if (plan.total <= MOST_WITHOUT_A_YES || yes) return;
+  const partitions = plural(plan.total, 'partition');
+  if (!canAsk()) refuse(`Nothing was started. To run ${partitions}, add --yes.`, 'yes');
+  if (!(await confirm(`Run ${partitions}?`))) refuse('Nothing was started.', 'yes');
+}

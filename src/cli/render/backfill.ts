@@ -1,0 +1,137 @@
+import type { BackfillDetails, BackfillSummary } from '../../core/reports.js';
+import { plural } from '../../core/text.js';
+import { commandLine } from '../shell.js';
+import { bold, cyan, join, text, type Text } from '../text.js';
+import { events } from './history.js';
+import { byRemark, range } from './keys.js';
+import {
+  count,
+  fields,
+  firstFew,
+  groupBy,
+  hint,
+  indent,
+  inState,
+  paragraphs,
+  paramsOf,
+  present,
+  table,
+} from './layout.js';
+import { holdUp, progressBar, tally, waitingFor } from './progress.js';
+import { fromNow, length, moment } from './time.js';
+
+export function backfills(list: BackfillSummary[]): Text[] {
+  if (list.length === 0) return ['There are no backfills to list.'];
+  return table(list, {
+    id: ({ id }) => id,
+    pipeline: ({ pipeline }) => pipeline,
+    state: stateOf,
+    done: ({ done, total }) => `${count(done)}/${count(total)}`,
+    failed: ({ failed }) => failed.length || null,
+    keys: keysOf,
+    created: ({ createdAt }) => fromNow(createdAt),
+    by: ({ actor }) => actor,
+    note: ({ waiting, pausedItself, reason }) => pausedItself ?? (waiting ? waitingFor(waiting) : reason),
+  });
+}
+
+export function backfill(details: BackfillDetails): Text[] {
+  const { id, endedAt, finishesAt, url } = details;
+  const facts = fields({
+    Pipeline: join([details.pipeline, keysOf(details)], ', '),
+    Progress: join([progressBar(details), tally(details)], '  '),
+    Changes: changes(details),
+    Requests: details.requests > 0 && count(details.requests),
+    Skipped: firstFew(details.skipped, 5, (skip) => `${count(skip.count)} ${skip.why}`),
+    Params: paramsOf(details.params),
+    Asked: `${moment(details.createdAt)} by ${details.actor}, as a ${details.cause}`,
+    Reason: details.reason,
+    Active: firstFew(details.active, 8, ({ key, state, step, why }) =>
+      join([key, step, inState(state, why ?? state)]),
+    ),
+    Finish: finishesAt && `about ${moment(finishesAt)}`,
+    Ended: endedAt && moment(endedAt),
+    Temporal: url && cyan(url),
+  });
+  return paragraphs(
+    [text`${bold(id)}: ${stateOf(details)}`, ...facts],
+    events(details.events.slice(0, 10)),
+    failures(details),
+    present([...(details.pausedItself || endedAt ? nextSteps(details) : [holdUp(details)])]),
+  );
+}
+
+export function started({ id, total, url }: BackfillDetails, isNew: boolean): Text[] {
+  if (isNew && total === 0) return [];
+  return present([
+    isNew ? text`Started ${bold(id)}` : text`${bold(id)} was started earlier, so nothing new starts.`,
+    url && text`In Temporal: ${cyan(url)}`,
+  ]);
+}
+
+export function detached(details: BackfillDetails): Text[] {
+  if (details.endedAt) return outcome(details);
+  return present([holdUp(details), hint('Follow it', commandLine('wait', details.id))]);
+}
+
+export function leftRunning(details: BackfillDetails): Text[] {
+  return [
+    text`Stopped following. The work is left running: ${tally(details)}.`,
+    hint('Follow it', commandLine('wait', details.id)),
+    hint('Cancel it', commandLine('cancel', details.id)),
+  ];
+}
+
+/** How a backfill stands just after `pause`, `resume`, `cancel` or `retry`. */
+export function steered(details: BackfillDetails): Text[] {
+  const { id, state, running, endedAt } = details;
+  const headline = text`${bold(id)}: ${stateOf(details)}, ${tally(details)}.`;
+  if (endedAt) return [headline];
+  if (state !== 'paused') return [headline, ...detached(details)];
+  const finishing = running > 0 && `${plural(running, 'running partition')} will finish first.`;
+  return present([headline, finishing, hint('Resume it', commandLine('resume', id))]);
+}
+
+/** How a backfill ended, or why it paused itself. */
+export function outcome(details: BackfillDetails): Text[] {
+  const { state, total, requests, startsAt, endedAt } = details;
+  if (total === 0) return ['Nothing to run.'];
+  const took = endedAt ? Date.parse(endedAt) - Date.parse(startsAt) : 0;
+  const verdict = inState(state, state[0]!.toUpperCase() + state.slice(1));
+  const figures = join([tally(details), changes(details), requests > 0 && plural(requests, 'request')], ', ');
+  return paragraphs(
+    [text`${bold(verdict)}${took > 0 ? ` after ${length(took)}` : ''}: ${figures}.`],
+    failures(details),
+    nextSteps(details),
+  );
+}
+
+function stateOf({ state, cancelling }: BackfillSummary): Text {
+  return cancelling ? inState('waiting', 'cancelling') : inState(state);
+}
+
+function keysOf({ first, last }: BackfillSummary): string {
+  return first && last ? range(first, last) : '';
+}
+
+function changes({ reloaded, changed }: BackfillSummary): string {
+  return reloaded > 0 ? `${count(reloaded)} reloaded, ${count(changed)} changed` : '';
+}
+
+function failures({ failed }: BackfillSummary): Text[] {
+  return groupBy(failed, ({ pipeline }) => pipeline).flatMap(([pipeline, runs]) => [
+    inState('failed', `Failed in ${pipeline}:`),
+    ...indent(byRemark(runs, ({ error }) => error)),
+  ]);
+}
+
+function nextSteps({ id, state, failed, pausedItself }: BackfillSummary): Text[] {
+  const retry = commandLine('retry', id);
+  if (state === 'cancelled') return [hint('Run the rest after all', retry)];
+  if (state !== 'paused') return state === 'failed' || failed.length > 0 ? [hint('Try again', retry)] : [];
+  return [
+    inState('paused', `It paused itself: ${pausedItself}`),
+    hint('Try those again and go on', retry),
+    hint('Go on without them', commandLine('resume', id)),
+  ];
+}

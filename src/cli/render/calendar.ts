@@ -1,0 +1,135 @@
+import type { PartitionState, PartitionStatus } from '../../core/reports.js';
+import type { Unit } from '../../core/units.js';
+import { dim, join, text, type Text } from '../text.js';
+import { count, inState, present } from './layout.js';
+
+/** Shapes differ, so that the calendar reads without colour. A cell shows the first of its states. */
+const MARKS: Record<PartitionState, string> = {
+  failed: '✗',
+  running: '▸',
+  waiting: '~',
+  stale: '□',
+  missing: '·',
+  done: '■',
+};
+const STATES = Object.keys(MARKS) as PartitionState[];
+const PARTLY_DONE = inState('done', '◧');
+const MOST_ROWS = 40;
+
+/** A key's first characters name its row, and the two digits at `columnAt` give its column. */
+interface Grid {
+  cell: Unit;
+  rowLength: number;
+  columnAt: number;
+  firstColumn: number;
+  cellWidth: number;
+  ruler: string;
+}
+
+const ruler = (labels: (string | number)[], spacing: number): string =>
+  labels.map((label) => String(label).padEnd(spacing)).join('');
+
+const HOURS: Grid = {
+  cell: 'hour',
+  rowLength: 10,
+  columnAt: 11,
+  firstColumn: 0,
+  cellWidth: 2,
+  ruler: ruler(['00', '03', '06', '09', 12, 15, 18, 21], 6),
+};
+const DAYS: Grid = {
+  cell: 'day',
+  rowLength: 7,
+  columnAt: 8,
+  firstColumn: 1,
+  cellWidth: 2,
+  ruler: `${ruler([1, 8, 15, 22], 14)}29    `,
+};
+const WEEKS: Grid = {
+  cell: 'week',
+  rowLength: 4,
+  columnAt: 6,
+  firstColumn: 1,
+  cellWidth: 1,
+  ruler: `${ruler(['W01', 'W14', 'W27', 'W40'], 13)}  `,
+};
+const MONTHS: Grid = {
+  cell: 'month',
+  rowLength: 4,
+  columnAt: 5,
+  firstColumn: 1,
+  cellWidth: 4,
+  ruler: ruler('Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec'.split(' '), 4),
+};
+
+/** Finest first. A long history takes the first grid that fits. */
+const GRIDS: Record<Unit, Grid[]> = {
+  hour: [HOURS, DAYS, MONTHS],
+  day: [DAYS, MONTHS],
+  week: [WEEKS],
+  month: [MONTHS],
+};
+
+interface Row {
+  label: string;
+  cells: (Set<PartitionState> | undefined)[];
+  done: number;
+  total: number;
+}
+
+export function mark(state: PartitionState): Text {
+  return inState(state, MARKS[state]);
+}
+
+export function calendar(unit: Unit, partitions: readonly PartitionStatus[]): Text[] {
+  const fits = ({ rowLength }: Grid): boolean => {
+    const labels = new Set<string>();
+    return partitions.every(({ key }) => labels.add(key.slice(0, rowLength)).size <= MOST_ROWS);
+  };
+  const grid = GRIDS[unit].find(fits) ?? GRIDS[unit].at(-1)!;
+  const rows = rowsOf(grid, partitions);
+  const shown = rows.slice(-MOST_ROWS);
+  const isCut = shown.length < rows.length;
+  return present([
+    dim(`${' '.repeat(grid.rowLength)}  ${grid.ruler.trimEnd()}`),
+    isCut && dim(`… ${count(rows.length - shown.length)} earlier years`),
+    ...shown.map((row) => drawRow(grid, row)),
+    grid.cell !== unit &&
+      text`Each mark is a ${grid.cell}, and ${PARTLY_DONE} is partly done. --from and --to zoom in.`,
+  ]);
+}
+
+function rowsOf(grid: Grid, partitions: readonly PartitionStatus[]): Row[] {
+  const rows: Row[] = [];
+  for (const { key, state } of partitions) {
+    const label = key.slice(0, grid.rowLength);
+    if (rows.at(-1)?.label !== label) rows.push({ label, cells: [], done: 0, total: 0 });
+    const row = rows.at(-1)!;
+    const column = Number(key.slice(grid.columnAt, grid.columnAt + 2)) - grid.firstColumn;
+    (row.cells[column] ??= new Set()).add(state);
+    row.total += 1;
+    if (state === 'done') row.done += 1;
+  }
+  return rows;
+}
+
+function drawRow({ cellWidth, ruler }: Grid, { label, cells, done, total }: Row): Text {
+  const marks = Array.from(cells, (states) => text`${cellMark(states)}${' '.repeat(cellWidth - 1)}`);
+  const padding = ' '.repeat(ruler.length - cells.length * cellWidth);
+  return text`${label}  ${join(marks, '')}${padding} ${dim(`${count(done)}/${count(total)}`)}`;
+}
+
+function cellMark(states: Set<PartitionState> | undefined): Text {
+  const state = STATES.find((candidate) => states?.has(candidate));
+  if (!state) return ' ';
+  return state === 'missing' && states?.has('done') ? PARTLY_DONE : mark(state);
+}
+
+/** The marks in use, each with its state and how many partitions are in it. */
+export function legend(counts: Record<PartitionState, number>, separator = '   '): Text {
+  const used = STATES.toReversed().filter((state) => counts[state] > 0);
+  return join(
+    used.map((state) => text`${mark(state)} ${count(counts[state])} ${state}`),
+    separator,
+  );
+}

@@ -1,0 +1,43 @@
+import type { EventRecord, History, RunRecord } from '../../core/reports.js';
+import { dim, join, red, type Text } from '../text.js';
+import { inState, paragraphs, paramsOf, table } from './layout.js';
+import { length, timestamp } from './time.js';
+
+export function history({ pipeline, runs, events: records }: History, limit = Infinity): Text[] {
+  return paragraphs(
+    runs.length === 0 ? [`No run of ${pipeline} is on record for this.`] : runTable(runs),
+    events(records),
+    Math.max(runs.length, records.length) >= limit && [
+      dim(`These are the newest ${limit}. --limit shows more.`),
+    ],
+  );
+}
+
+function runTable(runs: RunRecord[]): Text[] {
+  return table(runs, {
+    key: ({ key }) => key,
+    result: ({ state, result }) => inState(state, result ?? state),
+    rows: ({ rows }) => rows,
+    requests: ({ requests }) => requests || null,
+    started: ({ startedAt }) => startedAt && timestamp(startedAt),
+    took: ({ startedAt, endedAt }) =>
+      startedAt && endedAt && length(Date.parse(endedAt) - Date.parse(startedAt)),
+    by: ({ actor }) => actor,
+    backfill: ({ backfill }) => backfill,
+    note({ state, reason, params, error }) {
+      const notes = [reason, paramsOf(params), error && (state === 'failed' ? red(error) : error)];
+      return notes.some(Boolean) ? join(notes, '; ') : null;
+    },
+  });
+}
+
+export function events(records: EventRecord[]): Text[] {
+  if (records.length === 0) return [];
+  return table(records, {
+    when: ({ at }) => timestamp(at),
+    who: ({ actor }) => actor,
+    did: ({ action }) => action,
+    backfill: ({ backfill }) => backfill,
+    note: ({ reason, detail }) => [reason, detail].filter(Boolean).join('; '),
+  });
+}

@@ -1,0 +1,62 @@
+import type { DeployReport, NextTick, PipelineInfo } from '../../core/reports.js';
+import { commandLine, respell } from '../shell.js';
+import { bold, text, yellow, type Text } from '../text.js';
+import { ranges } from './keys.js';
+import { fields, hint, indent, inState, paragraphs, present, table } from './layout.js';
+import { moment } from './time.js';
+
+export function pipelines(list: PipelineInfo[]): Text[] {
+  if (list.length === 0) return ['The config has no pipelines.'];
+  const undeployed = list.filter(({ deployed }) => !deployed).map(({ name }) => name);
+  return paragraphs(
+    table(list, {
+      pipeline: ({ name }) => bold(name),
+      partitions: ({ unit, since, zone }) => `${unit}s since ${since}, ${zone}`,
+      schedule: ({ schedule }) => schedule?.cron ?? 'by hand',
+      'next tick'({ schedule }) {
+        if (schedule?.paused) return inState('paused');
+        return schedule?.next[0] ? tick(schedule.next[0], schedule.zone) : null;
+      },
+    }),
+    undeployed.length > 0 && [
+      yellow(`Not deployed: ${undeployed.join(', ')}`),
+      hint('Deploy', commandLine('deploy')),
+    ],
+  );
+}
+
+export function deploy({ project, dryRun, changes, warnings, schedules }: DeployReport): Text[] {
+  const headline = dryRun
+    ? text`Deploying ${bold(project)} would do this:`
+    : text`Deployed ${bold(project)}:`;
+  const next = schedules.map(({ pipeline, paused, next }) => [
+    pipeline,
+    paused ? inState('paused') : next.map((one) => tick(one)),
+  ]);
+  return paragraphs(
+    changes.length > 0
+      ? [headline, ...indent(changes)]
+      : [text`${bold(project)} is in line with the config.`],
+    warnings.map((warning) => text`${yellow('warning:')} ${respell(warning)}`),
+    next.length > 0 && ['Next ticks:', ...fields(Object.fromEntries(next) as Record<string, Text | Text[]>)],
+    [dryRun ? 'Nothing was changed.' : 'No run was started.'],
+  );
+}
+
+export function steeredSchedule({ name, schedule }: PipelineInfo): Text[] {
+  if (schedule?.paused) {
+    return [
+      text`The schedule of ${bold(name)} is ${inState('paused')}. Backfills and triggers still work.`,
+      hint('Resume it', commandLine('schedule', 'resume', name)),
+    ];
+  }
+  return present([
+    text`The schedule of ${bold(name)} is running. Nothing that the pause passed over was started.`,
+    schedule?.next[0] && `Next tick: ${tick(schedule.next[0], schedule.zone)}`,
+    hint('See the gaps', commandLine('status', name)),
+  ]);
+}
+
+function tick({ at, loads }: NextTick, zone?: string): string {
+  return `${moment(at, zone)} loads ${ranges(loads) || 'nothing new'}`;
+}

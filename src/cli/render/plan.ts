@@ -1,0 +1,75 @@
+import type { Forecast, Plan, PlanStage, QuotaForecast } from '../../core/reports.js';
+import { plural } from '../../core/text.js';
+import { bold, dim, text, yellow, type Text } from '../text.js';
+import { ranges, skipped } from './keys.js';
+import { count, fields, firstFew, paragraphs, paramsOf, present } from './layout.js';
+import { instant, moment } from './time.js';
+
+const SOURCES: Record<Forecast['requestsFrom'], string> = {
+  history: 'judging by recent runs',
+  estimate: "from the pipeline's declared estimate",
+  assumed: 'assuming one for each step with a quota',
+};
+
+const WINDOWS_SHOWN = 4;
+
+export function plan(plan: Plan): Text[] {
+  const others = (stages: PlanStage[], role: string): Text[][] =>
+    stages.map((stage) => [text`${role} ${bold(stage.pipeline)}`, ...fields(stageFields(stage))]);
+  const title = text`Plan for ${bold(plan.pipeline)}`;
+  const cost = plan.total > 0 ? costFields(plan) : {};
+  if (plan.upstream.length + plan.downstream.length === 0) {
+    return [title, ...fields({ ...stageFields(plan), ...cost })];
+  }
+  return paragraphs(
+    ...others(plan.upstream, 'First, upstream:'),
+    [title, ...fields(stageFields(plan))],
+    ...others(plan.downstream, 'Then, downstream:'),
+    [text`In all, ${bold(plural(plan.total, 'partition'))}`, ...fields(cost)],
+  );
+}
+
+function stageFields(stage: PlanStage): Parameters<typeof fields>[0] {
+  const { run, unit, zone, overwrites, otherParams } = stage;
+  const order = run.length > 1 && (run[0]!.start < run.at(-1)!.start ? 'oldest first' : 'newest first');
+  return {
+    Run:
+      run.length === 0
+        ? 'nothing'
+        : text`${bold(plural(run.length, unit))} in ${zone}: ${ranges(run.map(({ key }) => key))}`,
+    Order: order && `${order}, ${count(stage.concurrency)} at a time`,
+    Params: paramsOf(stage.params),
+    Skip: skipped(stage.skipped),
+    Overwrite: overwrites > 0 && yellow(`${plural(overwrites, unit)} already loaded`),
+    Note:
+      otherParams.length > 0 &&
+      yellow(`${plural(otherParams.length, unit)} loaded with other params: ${ranges(otherParams)}`),
+  };
+}
+
+function costFields(plan: Plan): Parameters<typeof fields>[0] {
+  return {
+    Requests:
+      (plan.requests > 0 || plan.quotas.length > 0) &&
+      text`about ${count(plan.requests)}, ${SOURCES[plan.requestsFrom]}`,
+    Quota: plan.quotas.flatMap(quotaLines),
+    Queue: firstFew(
+      plan.queue,
+      5,
+      (other) => `${other.id} (${other.pipeline}), ${count(other.remaining)} to go`,
+    ),
+    Start: plan.at && moment(plan.at),
+    Finish: text`about ${moment(plan.finishesAt)}`,
+  };
+}
+
+function quotaLines({ name, limit, per, reserve, left, windows, windowCount }: QuotaForecast): Text[] {
+  const reserved = reserve > 0 ? `, ${count(reserve)} kept for live runs` : '';
+  const shown = windows.slice(0, WINDOWS_SHOWN);
+  const width = Math.max(...shown.map(({ requests }) => count(requests).length));
+  return present([
+    `${name}: ${count(left)} left of ${count(limit)} per ${per}${reserved}`,
+    ...shown.map(({ start, requests }) => `  ${count(requests).padStart(width)} from ${instant(start)}`),
+    windowCount > shown.length && dim(`  … and ${plural(windowCount - shown.length, 'more window')}`),
+  ]);
+}

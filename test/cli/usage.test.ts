@@ -1,0 +1,69 @@
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { expect, onTestFinished, test } from 'vitest';
+import { createProgram } from '../../src/cli/program.js';
+import { cliWith } from './bin.js';
+
+const cli = cliWith(() => ({ DATABASE_URL: '', TIDEMARK_COMMAND: 'npm run client --' }));
+const everyCommand = (parent = createProgram({} as never)) =>
+  parent.commands.flatMap((command) => [command, ...everyCommand(command)]);
+
+test('every command has examples, and the reference lists it with its options', () => {
+  const reference = readFileSync('docs/cli.md', 'utf8');
+  for (const command of everyCommand()) {
+    let help = '';
+    command.configureOutput({ writeOut: (part) => (help += part) }).outputHelp();
+    expect(help).toMatch(/Examples:\n {2}# .+\n {2}tidemark /);
+    expect(reference).toContain(`\`${command.name()}`);
+    for (const { long } of command.options.filter(({ hidden }) => !hidden)) expect(reference).toContain(long);
+  }
+});
+
+test('--help and --version succeed without loading the config', async () => {
+  const help = await cli.run('backfill --help');
+  expect(help).toMatchObject({ code: 0, stderr: '' });
+  expect(help.stdout).toContain('npm run client -- backfill daily_revenue --from');
+  const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
+  expect(await cli.run('--version')).toEqual({ code: 0, stdout: `${version}\n`, stderr: '' });
+});
+
+test.each([
+  [['backfil'], null, "Unknown command 'backfil'. Did you mean backfill? See 'npm run client -- --help'."],
+  [['backfill'], 'pipeline', "Missing required argument 'pipeline'."],
+  [['backfill', 'revenue', '--concurrency', '1.5'], 'concurrency', 'Expected a whole number of at least 1.'],
+  [['trigger', 'revenue', ''], 'keys', "Expected a partition's key, got ''."],
+  [['trigger', 'revenu'], 'pipeline', "Did you mean 'revenue'?"],
+  [
+    ['trigger', 'trips', '--conf', '{"months":["2023-1"]}'],
+    'conf',
+    "Expected YYYY-MM, got '2023-1'. Did you mean '2023-01'?",
+  ],
+  [['trigger', 'trips', '--conf', '{"months":[]}'], 'conf', 'a list of at least one'],
+  [['trigger', 'trips', '--conf', '{"month":["2023-05"]}'], 'conf', "Did you mean 'months'?"],
+  [['trigger', 'revenue', '2023-02-30'], 'keys', 'There is no such day'],
+  [['trigger', 'revenue', '--keys-file', 'absent.csv'], 'keys-file', 'absent.csv: There is no such file.'],
+  [['--config', 'absent.ts', 'list'], 'config', 'There is no config at'],
+])('%j is refused before any server is asked', async ([command, ...words], field, message) => {
+  expect(await cli.json(command, ...words)).toEqual({
+    code: 2,
+    error: { field, message: expect.stringContaining(message) },
+  });
+});
+
+test('with no server named, it says what to start, with no stack trace', async () => {
+  const { code, stderr } = await cli.run('trigger revenue');
+  expect(code).toBe(3);
+  expect(stderr).toMatch(/^error: .* Run 'npm run client -- dev' in another terminal.*\n$/);
+});
+
+test('a database that drops the connection gives exit code 3, and its password is not shown', async () => {
+  const server = createServer((socket) => socket.destroy()).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  onTestFinished(() => void server.close());
+  const DATABASE_URL = `postgres://me:a-test-password@127.0.0.1:${server.address().port}/db`;
+  const { code, error } = await cliWith(() => ({ DATABASE_URL })).json('status revenue');
+  expect(code).toBe(3);
+  expect(error.message).toContain('PostgreSQL');
+  expect(error.message).not.toContain('a-test-password');
+});
