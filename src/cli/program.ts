@@ -4,6 +4,7 @@ import { examplesHelp, throwUsageError } from './command.js';
 import { addBackfills, addShow, addWait } from './commands/backfills.js';
 import { addCheck, addVerify } from './commands/check.js';
 import { addDeploy } from './commands/deploy.js';
+import { addDev } from './commands/dev.js';
 import { addHistory } from './commands/history.js';
 import { addInit } from './commands/init.js';
 import { addAdopt, addInvalidate, addPrune } from './commands/ledger.js';
@@ -21,7 +22,7 @@ import { suggestWith } from './shell.js';
 type AddCommand = (program: Command, session: Session) => void;
 
 const GROUPS: Record<string, AddCommand[]> = {
-  'Set up:': [addInit, addDeploy, addWorker, addUi],
+  'Set up:': [addInit, addDev, addDeploy, addWorker, addUi],
   'Run:': [addTrigger, addPlan, addBackfill],
   'Follow and steer:': [
     addBackfills,

@@ -1,9 +1,9 @@
 import { execFile, spawnSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { existsSync, realpathSync } from 'node:fs';
-import { mkdir, rm, symlink } from 'node:fs/promises';
+import { rm, symlink } from 'node:fs/promises';
 import { homedir } from 'node:os';
-import { delimiter, join } from 'node:path';
+import { delimiter, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { UnreachableError } from '../../core/errors.js';
 
@@ -71,9 +71,10 @@ function cacheDirectory(): string {
 async function install(installer: string, condaPackage: string, link: string): Promise<void> {
   const prefix = `${link}.${randomUUID().slice(0, 8)}`;
   const source = ['--override-channels', '--channel', 'conda-forge', condaPackage];
-  await mkdir(cacheDirectory(), { recursive: true });
+  const create = [installer, 'create', '--yes', '--quiet', '--prefix', prefix, ...source];
   try {
-    await run(installer, ['create', '--yes', '--quiet', '--prefix', prefix, ...source]);
+    // Whatever the umask, the user that PostgreSQL runs as has to read it.
+    await run('/bin/sh', ['-c', 'umask 022 && mkdir -p "$0" && exec "$@"', dirname(link), ...create]);
     await symlink(prefix, link);
   } catch (error) {
     await rm(prefix, { recursive: true, force: true });

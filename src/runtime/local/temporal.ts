@@ -9,6 +9,7 @@ import { startServer, type LocalServer, type ServerOptions } from './server.js';
 export interface TemporalOptions extends ServerOptions {
   /** The port for its UI, if that is free. Default: any. */
   uiPort?: number;
+  namespace?: string;
 }
 
 export interface LocalTemporal extends LocalServer {
@@ -39,6 +40,7 @@ const TUNING = [
 
 /** Starts Temporal's development server and its UI on loopback, with its state in a file. */
 export async function startTemporal(options: TemporalOptions): Promise<LocalTemporal> {
+  const namespace = options.namespace || 'default';
   await mkdir(options.directory, { recursive: true });
   const [server, ports] = await startServer({
     title: 'Temporal',
@@ -50,11 +52,12 @@ export async function startTemporal(options: TemporalOptions): Promise<LocalTemp
     prepare: ({ grpc, ui }) => [
       ...['server', 'start-dev', `--ip=${LOOPBACK}`, `--port=${grpc}`, `--ui-port=${ui}`],
       `--db-filename=${resolve(options.directory, 'temporal.db')}`,
+      `--namespace=${namespace}`,
       ...TUNING,
     ],
   });
   const address = `${LOOPBACK}:${ports.grpc}`;
-  await keepClosedWorkflows(address).catch(async (error: unknown) => {
+  await keepClosedWorkflows(address, namespace).catch(async (error: unknown) => {
     await server.stop();
     throw error;
   });
@@ -62,10 +65,8 @@ export async function startTemporal(options: TemporalOptions): Promise<LocalTemp
 }
 
 /** By default they go after a day, and with them what the links to a long backfill's runs lead to. */
-async function keepClosedWorkflows(address: string): Promise<void> {
+async function keepClosedWorkflows(address: string, namespace: string): Promise<void> {
   const connection = await Connection.connect({ address });
   const config = { workflowExecutionRetentionTtl: msToTs('30 days') };
-  await connection.workflowService
-    .updateNamespace({ namespace: 'default', config })
-    .finally(() => connection.close());
+  await connection.workflowService.updateNamespace({ namespace, config }).finally(() => connection.close());
 }

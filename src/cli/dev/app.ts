@@ -1,0 +1,53 @@
+// The process that holds the user's code: a worker and the status page. A reload starts a new one, since
+// loaded modules cannot be forgotten.
+import { once } from 'node:events';
+import { createRequire } from 'node:module';
+import { sep } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { describeError } from '../../core/errors.js';
+import type { DeployReport } from '../../core/reports.js';
+import { connect, startWorker } from '../../runtime/index.js';
+import { freePort } from '../../runtime/local/ports.js';
+import { DEFAULT_PORT, startStatusPage } from '../../web/server.js';
+import { Output } from '../output.js';
+import { logLine } from './log.js';
+
+/** It sends `deployed`, waits for `serve`, and sends `serving`. It may send `failed` in place of either. */
+export type AppMessage =
+  | { kind: 'deployed'; report: DeployReport; imports: string[] }
+  | { kind: 'serving'; url: string }
+  | { kind: 'failed'; error: string; imports: string[] };
+
+export interface ServeMessage {
+  port: number | undefined;
+}
+
+function send(message: AppMessage): Promise<unknown> {
+  return new Promise((resolve) => process.send?.(message, resolve));
+}
+
+function imports(): string[] {
+  const library = fileURLToPath(new URL('../../..', import.meta.url));
+  return Object.keys(createRequire(import.meta.url).cache).filter(
+    (file) => !file.startsWith(library) && !file.split(sep).includes('node_modules'),
+  );
+}
+
+try {
+  const output = new Output(false);
+  const tidemark = await connect();
+  await send({ kind: 'deployed', report: await tidemark.deploy(), imports: imports() });
+
+  const [{ port = DEFAULT_PORT }] = (await once(process, 'message')) as [ServeMessage];
+  const page = await startStatusPage({ tidemark, port: await freePort(port) });
+  const worker = await startWorker({
+    config: tidemark.config,
+    logTo: { write: (line) => output.note(logLine(line)) },
+  });
+  process.once('SIGTERM', () => void worker.stop());
+  await send({ kind: 'serving', url: page.url });
+  await worker.done;
+} catch (error) {
+  await send({ kind: 'failed', error: describeError(error), imports: imports() });
+}
+process.exit();

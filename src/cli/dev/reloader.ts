@@ -1,0 +1,91 @@
+import { on } from 'node:events';
+import { fileURLToPath } from 'node:url';
+import type { DeployReport } from '../../core/reports.js';
+import { startChild, type Child } from '../../runtime/local/index.js';
+import type { Env } from '../../runtime/settings.js';
+import type { AppMessage, ServeMessage } from './app.js';
+
+export interface ReloaderOptions {
+  env: Env;
+  port: number | undefined;
+  onImports(files: string[]): void;
+  onServing(url: string, report: DeployReport): void;
+  /** `stillServing`: the last config that worked is still in use. */
+  onFailure(error: string, stillServing: boolean): void;
+}
+
+const APP = fileURLToPath(new URL('app.js', import.meta.url));
+
+/** Keeps one app process serving, and replaces it only with one whose config has deployed. */
+export class Reloader {
+  #serving: Child | undefined;
+  #starting: Child | undefined;
+  #port: number | undefined;
+  #turn = Promise.resolve();
+  #isQueued = false;
+  #isStopped = false;
+
+  constructor(private readonly options: ReloaderOptions) {
+    this.#port = options.port;
+  }
+
+  reload(): void {
+    if (this.#isQueued) return;
+    this.#isQueued = true;
+    this.#turn = this.#turn.then(() => {
+      this.#isQueued = false;
+      return this.#isStopped ? undefined : this.#replace();
+    });
+  }
+
+  async stop(): Promise<void> {
+    this.#isStopped = true;
+    await Promise.all([this.#starting?.stop(), this.#retire(), this.#turn]);
+  }
+
+  async #replace(): Promise<void> {
+    // What the user's code prints goes to stderr, which leaves stdout to the command itself.
+    const app = startChild(process.execPath, [APP], {
+      env: this.options.env,
+      stdio: ['ignore', 2, 2, 'ipc'],
+    });
+    this.#starting = app;
+    const messages = on(app.process, 'message', { close: ['close'] }) as AsyncIterator<
+      [AppMessage],
+      undefined
+    >;
+    const next = async (): Promise<AppMessage | undefined> => {
+      const message = (await messages.next()).value?.[0];
+      if (message && 'imports' in message && !this.#isStopped) this.options.onImports(message.imports);
+      return message;
+    };
+
+    const deployed = await next();
+    if (deployed?.kind !== 'deployed') return this.#fail(deployed);
+    await this.#retire();
+    app.process.send({ port: this.#port } satisfies ServeMessage, () => undefined);
+    const serving = await next();
+    if (serving?.kind !== 'serving') return this.#fail(serving);
+
+    [this.#serving, this.#starting] = [app, undefined];
+    this.#port = Number(new URL(serving.url).port);
+    this.options.onServing(serving.url, deployed.report);
+    void next().then((lastWords) => {
+      if (this.#serving !== app) return;
+      this.#serving = undefined;
+      this.#fail(lastWords);
+      this.reload();
+    });
+  }
+
+  async #retire(): Promise<void> {
+    const app = this.#serving;
+    this.#serving = undefined;
+    await app?.stop();
+  }
+
+  #fail(message: AppMessage | undefined): void {
+    const error = message?.kind === 'failed' ? message.error : "The worker's process ended unexpectedly.";
+    if (!this.#isStopped) this.options.onFailure(error, this.#serving !== undefined);
+  }
+}

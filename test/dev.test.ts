@@ -1,0 +1,98 @@
+import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { freePort } from '../src/runtime/local/ports.js';
+import { readEnvFile } from '../src/runtime/settings.js';
+import { freshDatabase, queryAt } from './support/database.js';
+import { emptyProject, startProgram } from './support/program.js';
+
+const tidemark = (cwd, args, env) =>
+  startProgram(cwd, [process.execPath, resolve('dist/src/cli/bin.js'), ...args], env);
+
+test('init, dev and trigger load a partition, and Ctrl-C leaves nothing behind', async () => {
+  const project = await emptyProject();
+  const settingsFile = join(project, '.tidemark/dev.env');
+  expect((await tidemark(project, ['dev']).result).output).toContain('tidemark init');
+  expect((await tidemark(project, ['init']).result).code).toBe(0);
+
+  const dev = tidemark(project, ['dev']);
+  await dev.printed('Ready.');
+  const settings = readEnvFile(settingsFile);
+  expect(statSync(settingsFile).mode & 0o777).toBe(0o600);
+  expect(await (await fetch(settings.TIDEMARK_UI_URL)).text()).toContain('daily_signups');
+
+  const below = join(project, 'below');
+  mkdirSync(below);
+  const second = await tidemark(below, ['dev']).result;
+  expect(second.code).toBe(2);
+  expect(second.output).toContain(`already running in ${project}. Its status page is at http`);
+
+  expect((await tidemark(below, ['trigger', 'daily_signups', '2025-01-02']).result).code).toBe(0);
+  expect(
+    await queryAt(settings.DATABASE_URL, 'select day, plan, accounts from signups order by plan'),
+  ).toEqual([
+    { day: '2025-01-02', plan: 'free', accounts: 42 },
+    { day: '2025-01-02', plan: 'paid', accounts: 4 },
+  ]);
+
+  // npm passes the terminal's signal on, so it comes twice.
+  dev.process.kill('SIGINT');
+  await dev.printed('Stopping');
+  dev.process.kill('SIGINT');
+  const { code, output } = await dev.result;
+  expect(code).toBe(0);
+  expect(output).not.toContain(new URL(settings.DATABASE_URL).password);
+  expect(existsSync(settingsFile)).toBe(false);
+  await expect(queryAt(settings.DATABASE_URL, 'select 1')).rejects.toThrow();
+});
+
+test('init leaves an existing config alone', async () => {
+  const project = await emptyProject();
+  writeFileSync(join(project, 'tidemark.config.mjs'), 'mine');
+  expect((await tidemark(project, ['init']).result).code).toBe(2);
+  expect(existsSync(join(project, 'tidemark.config.ts'))).toBe(false);
+  expect(readFileSync(join(project, 'tidemark.config.mjs'), 'utf8')).toBe('mine');
+});
+
+test('dev follows edits, outlives a broken config, and starts again after a crash', async () => {
+  const [root, database] = await Promise.all([emptyProject(), freshDatabase()]);
+  onTestFinished(() => database.drop());
+  const project = join(root, 'project');
+  mkdirSync(project);
+  const save = (path, text) => writeFileSync(join(project, path), text);
+  const config = `
+    import { daily, defineConfig, pipeline } from 'tidemark';
+    import { stem } from '../names.js';
+    const only = pipeline(stem + process.env.SUFFIX, { partitions: daily({ since: '2025-01-01' }) });
+    export default defineConfig({ pipelines: [only.run('nothing', () => {})] });`;
+  save('../names.ts', `export const stem = 'first';`);
+  save('.env', 'SUFFIX=_a');
+  save('tidemark.config.ts', 'export default {');
+
+  const busyPort = new URL(database.url).port;
+  const dev = tidemark(project, ['dev', '--port', busyPort], database.env);
+  await dev.printed('No worker is running');
+  save('tidemark.config.ts', config);
+  await dev.printed('Ready.');
+  const { TIDEMARK_UI_URL: url, ...rest } = readEnvFile(join(project, '.tidemark/dev.env'));
+  expect(rest).toEqual({});
+  const page = async () => (await fetch(url)).text();
+  expect(await page()).toContain('first_a');
+
+  save('../names.ts', `throw new Error('half written');`);
+  await dev.printed('half written');
+  await dev.printed('still in use');
+  expect(await page()).toContain('first_a');
+
+  save('../names.ts', `export const stem = 'second';`);
+  await dev.printed('Reloaded.');
+  expect(await page()).toContain('second_a');
+  save('.env', 'SUFFIX=_b');
+  await dev.printed('Reloaded.');
+  expect(await page()).toContain('second_b');
+
+  await dev.kill();
+  const port = Number(new URL(url).port);
+  await expect.poll(() => freePort(port)).toBe(port);
+  await tidemark(project, ['dev'], database.env).printed('Ready.');
+});
