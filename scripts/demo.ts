@@ -1,0 +1,8 @@
+import { describeError } from '../src/core/errors.js';
+import { withLifetime } from '../src/runtime/local/index.js';
+import { tellStory } from './demo/story.js';
+
+await withLifetime(tellStory).catch((error: unknown) => {
+  console.error(`The demo failed: ${describeError(error)}`);
+  process.exitCode = 1;
+});

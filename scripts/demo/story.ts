@@ -1,0 +1,98 @@
+import { styleText } from 'node:util';
+import type { Backfill, BackfillDetails } from '../../src/index.js';
+import type { Lifetime } from '../../src/runtime/local/index.js';
+import { setStage, type Stage } from './stage.js';
+
+const PIPELINE = 'daily_revenue_snapshot';
+const RANGE = ['--from', '2025-01-01', '--to', '2026-06-30'];
+const LIMIT = 500;
+const WINDOW_SECONDS = 90;
+
+export async function tellStory(lifetime: Lifetime): Promise<void> {
+  heading(`546 days of revenue, from an API that allows ${LIMIT} requests a day`);
+  console.log(
+    `The data is made up: it comes from a local sandbox, whose day lasts ${WINDOW_SECONDS} seconds.`,
+  );
+  console.log('Temporal and PostgreSQL are real. Starting them…');
+  const stage = await setStage(LIMIT, WINDOW_SECONDS, lifetime);
+  const { tidemark, sandbox } = stage;
+  const show = (...words: string[]): Promise<void> => {
+    console.log(styleText('cyan', `$ tidemark ${words.join(' ')}`));
+    return stage.command(...words);
+  };
+
+  heading('1. Deploying starts no history');
+  await show('deploy');
+  const { runs } = await tidemark.history(PIPELINE);
+  console.log(`\nRuns started: ${runs.length}. Requests to the sandbox: ${sandbox.stats().requests}.`);
+
+  heading('2. A backfill is planned before it runs');
+  await show('backfill', PIPELINE, ...RANGE, '--reason', 'demo', '--yes', '--detach');
+
+  heading('3. It outlives its worker, and waits for its quota');
+  const { backfills } = await tidemark.backfills({ pipeline: PIPELINE });
+  const { id } = backfills.find(({ cause }) => cause === 'backfill')!;
+  const result = await follow(tidemark.backfill(id), stage, lifetime.signal);
+
+  heading('4. What happened');
+  await show('status', PIPELINE, ...RANGE);
+  await report(result, stage);
+}
+
+/** Tells how it goes, and kills the worker when half is done. */
+async function follow(backfill: Backfill, stage: Stage, signal: AbortSignal): Promise<BackfillDetails> {
+  const began = Date.now();
+  const seconds = (ms: number): number => Math.max(0, Math.round(ms / 1000));
+  let worker = stage.startWorker();
+  let [hasKilled, toldAt, toldOfWait] = [false, began, false];
+
+  for await (const { done, total, requests, waiting } of backfill.watch({ signal })) {
+    const tell = (news = ''): void => {
+      toldAt = Date.now();
+      const figures = `${String(seconds(toldAt - began)).padStart(4)}s  ${done} of ${total} days, ${requests} requests`;
+      console.log(news ? `${figures}. ${styleText('yellow', news)}` : figures);
+    };
+    if (!worker.running()) throw new Error("The worker ended by itself. 'npm run dev' will show why.");
+    if (!hasKilled && done >= total / 2) {
+      hasKilled = true;
+      await worker.kill();
+      tell(`Killed the worker (kill -9 ${worker.process.pid}). Starting another.`);
+      worker = stage.startWorker();
+    } else if (waiting?.until && (!toldOfWait || Date.now() - toldAt > 5000)) {
+      toldOfWait = true;
+      tell(`Now ${waiting.why}, for ${seconds(Date.parse(waiting.until) - Date.now())}s more.`);
+    } else if (Date.now() - toldAt > 5000) tell();
+  }
+  signal.throwIfAborted();
+  return backfill.show();
+}
+
+async function report({ state, total }: BackfillDetails, { database, sandbox }: Stage): Promise<void> {
+  const { rows } = await database.query<{ days: number; rows: number; duplicates: number }>(
+    `select count(distinct day)::int as days, count(*)::int as rows,
+       (count(*) - count(distinct (day, currency)))::int as duplicates
+     from revenue_snapshot where day between $1 and $2`,
+    [RANGE[1], RANGE[3]],
+  );
+  const table = rows[0]!;
+  const { requests, refused, repeated, busiestWindow } = sandbox.stats();
+  console.log(`
+From the database
+  days loaded            ${table.days} of ${total}
+  rows                   ${table.rows}
+  duplicates             ${table.duplicates}
+From the sandbox's own log
+  requests               ${requests}
+  most in one window     ${busiestWindow} of ${LIMIT} allowed
+  refused with 429       ${refused}
+  pages asked for twice  ${repeated}
+`);
+  if (state !== 'done' || table.days !== total || table.duplicates > 0 || refused > 0) {
+    throw new Error(`The backfill is ${state}, and those figures are not what they should be.`);
+  }
+  console.log("That was the sandbox's data, and it is now deleted. To look around, run: npm run dev");
+}
+
+function heading(title: string): void {
+  console.log(`\n${styleText('bold', title)}`);
+}
