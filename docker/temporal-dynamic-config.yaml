@@ -1,0 +1,3 @@
+# With the default, a backfill's children start at less than half the speed.
+history.transferProcessorMaxPollRPS:
+  - value: 1000
