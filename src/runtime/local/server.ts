@@ -14,6 +14,7 @@ export interface ServerOptions {
 
 export interface LocalServer {
   readonly log: string;
+  pid(): number;
   /** Resolves when its current process ends. */
   ended(): Promise<void>;
   stop(): Promise<void>;
@@ -42,6 +43,7 @@ export async function startServer<Ports>(plan: ServerPlan<Ports>): Promise<[Loca
   let [child, ports] = await launch(plan);
   const server: LocalServer = {
     log: plan.log,
+    pid: () => child.process.pid!,
     ended: () => child.ended,
     stop: () => child.stop(),
     kill: () => child.kill(),

@@ -1,0 +1,27 @@
+import { daily, defineConfig, hourly, monthly, parquet, pipeline, table } from 'tidemark';
+import { TRIP_COLUMNS } from './trips.js';
+
+const { BENCH_API, BENCH_FILES } = process.env;
+
+// The peers' workload: fetch one JSON answer, then replace that day's row.
+const days = pipeline('days', { partitions: daily({ since: '2010-01-01' }), concurrency: 8 })
+  .step(
+    'pull',
+    async ({ partition, fetch }) =>
+      (await (await fetch(`${BENCH_API}/revenue/${partition.key}`)).json()) as object,
+  )
+  .replace(table('snapshot', { partitionColumn: 'day', columns: { payload: 'jsonb' } }), ({ results }) => [
+    { payload: results.pull },
+  ]);
+
+const trips = pipeline('trips', { partitions: monthly({ since: '2024-01' }) }).replace(
+  table('trips', { partitionColumn: 'month', columns: TRIP_COLUMNS }),
+  ({ partition }) => parquet(`${BENCH_FILES}/${partition.key}.parquet`),
+);
+
+const hours = pipeline('hours', { partitions: hourly({ since: '2014-01-01T00' }) }).replace(
+  table('hours', { partitionColumn: 'hour', columns: { amount: 'integer' } }),
+  () => [{ amount: 1 }],
+);
+
+export default defineConfig({ pipelines: [days, trips, hours] });
