@@ -101,7 +101,7 @@ test('checks rows before any job, and empties a partition only when allowed', as
 test('adds nullable columns, and refuses what it cannot load faithfully', async () => {
   await db.prepare(sales({ net: 'numeric(10,2)' }));
   const wider = sales({ net: 'numeric(10,2)', note: 'text?' });
-  expect(await db.prepare(wider)).toEqual(['Added column note (STRING) to bigquery:data.sales']);
+  expect(await db.prepare(wider)).toEqual(['Add column note (STRING) to bigquery:data.sales']);
   expect(await db.prepare(wider)).toEqual([]);
   await expect(db.prepare(wider, 'month')).rejects.toThrow(/Expected partitions by MONTH on day, got by DAY/);
   await expect(db.prepare(sales({ net: 'numeric(10,3)' }))).rejects.toThrow(/can't hold the declared type/);

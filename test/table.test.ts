@@ -29,8 +29,8 @@ describe('a definition', () => {
 
 describe('prepare', () => {
   test('creates the table and its index once, and nothing in a dry run', async () => {
-    expect(await db.prepare(sales, 'day', true)).toEqual(['Created table sales']);
-    expect(await db.prepare(sales)).toEqual(['Created table sales']);
+    expect(await db.prepare(sales, 'day', true)).toEqual(['Create table sales']);
+    expect(await db.prepare(sales)).toEqual(['Create table sales']);
     expect(await db.prepare(sales)).toEqual([]);
     const indexes = await db.query(`select indexdef from pg_indexes where tablename = 'sales'`);
     expect(indexes).toEqual([{ indexdef: expect.stringContaining('(day)') }]);
@@ -49,7 +49,7 @@ describe('prepare', () => {
 
   test('adds nullable columns and drops none', async () => {
     await db.query('create table sales (day date, currency text, net bigint, legacy text)');
-    expect(await db.prepare(sales)).toEqual(['Added column note (text) to sales']);
+    expect(await db.prepare(sales)).toEqual(['Add column note (text) to sales']);
     await db.write(sales, [usd]);
     expect(await db.query('select legacy, note from sales')).toEqual([{ legacy: null, note: null }]);
   });

@@ -30,7 +30,7 @@ export async function prepareTable(
         throw error;
       });
     }
-    return [`Created table ${shape.name}`];
+    return [`Create table ${shape.name}`];
   }
 
   const { type, field } = existing.timePartitioning ?? {};
@@ -53,5 +53,5 @@ export async function prepareTable(
     if (!stored) missing.push(field);
   }
   if (missing.length > 0 && !dryRun) await table.setMetadata({ schema: { fields: [...fields, ...missing] } });
-  return missing.map(({ name, type }) => `Added column ${name} (${type}) to ${shape.name}`);
+  return missing.map(({ name, type }) => `Add column ${name} (${type}) to ${shape.name}`);
 }

@@ -20,7 +20,7 @@ function creation(table: TableShape, unit: Unit, needsSchema: boolean): Change {
   const relation = relationOf(table);
   const columns = [partitionColumnOf(table, unit), ...table.columns];
   return {
-    sentence: `Created table ${table.name}`,
+    sentence: `Create table ${table.name}`,
     statements: [
       ...(needsSchema ? [`create schema ${ident(table.name.split('.')[0]!)}`] : []),
       `create table ${relation} (${columns.map(definition).join(', ')})`,
@@ -65,7 +65,7 @@ function additions(table: TableShape, unit: Unit, stored: StoredColumn[]): Chang
     );
   }
   return missing.map((column) => ({
-    sentence: `Added column ${column.name} (${column.type}) to ${table.name}`,
+    sentence: `Add column ${column.name} (${column.type}) to ${table.name}`,
     statements: [`alter table ${relationOf(table)} add column ${definition(column)}`],
   }));
 }
