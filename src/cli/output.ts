@@ -1,11 +1,14 @@
 import { CONTROLS, dim, escapeCharacter, paint, type Text } from './text.js';
 
 const PATIENCE_MS = 5000;
+const WRAP_OFF = '\x1b[?7l';
+const WRAP_ON = '\x1b[?7h';
 
 /** Results go to stdout, and everything else to stderr. */
 export class Output {
   readonly #write = process.stdout.write.bind(process.stdout);
   #hasDocument = false;
+  #drawnLines = 0;
   #silence: NodeJS.Timeout | undefined;
 
   constructor(readonly json: boolean) {
@@ -29,6 +32,14 @@ export class Output {
     this.#writeLines(process.stderr, lines);
   }
 
+  /** Replaces what the last call drew on a terminal's stderr, in one write so that it doesn't flicker. */
+  redraw(lines: Text[]): void {
+    const up = this.#drawnLines > 0 ? `\x1b[${this.#drawnLines}A` : '';
+    this.#drawnLines = lines.length;
+    // A line that wrapped would make the next drawing start too low.
+    this.#writeLines(process.stderr, lines, `${up}\r\x1b[J${WRAP_OFF}`, WRAP_ON);
+  }
+
   /** With `--json`, prints the command's one document. Otherwise does nothing. */
   document(value: object): void {
     if (!this.json || this.#hasDocument) return;
@@ -50,8 +61,8 @@ export class Output {
     await new Promise((resolve) => process.stderr.write('', resolve));
   }
 
-  #writeLines(stream: NodeJS.WriteStream, lines: Text[]): void {
+  #writeLines(stream: NodeJS.WriteStream, lines: Text[], before = '', after = ''): void {
     clearTimeout(this.#silence);
-    stream.write(lines.map((line) => `${paint(line, stream).trimEnd()}\n`).join(''));
+    stream.write(before + lines.map((line) => `${paint(line, stream).trimEnd()}\n`).join('') + after);
   }
 }

@@ -2,32 +2,21 @@ import { MINUTE, SECOND } from '../core/duration.js';
 import type { BackfillDetails } from '../core/reports.js';
 import type { Output } from './output.js';
 import { activity, holdUp, progressBar, tally } from './render/progress.js';
-import { join, paint, type Text } from './text.js';
-
-const WRAP_OFF = '\x1b[?7l';
-const WRAP_ON = '\x1b[?7h';
+import { join, paint } from './text.js';
 
 /** For a terminal: a bar and a line or two, drawn again in place. */
 export class LiveProgress {
-  #height = 0;
-
   constructor(private readonly output: Output) {}
 
   update(details: BackfillDetails): void {
-    this.#draw([join([progressBar(details), tally(details)], '  '), holdUp(details) ?? activity(details)]);
+    this.output.redraw([
+      join([progressBar(details), tally(details)], '  '),
+      holdUp(details) ?? activity(details),
+    ]);
   }
 
   end(): void {
-    this.#draw([]);
-  }
-
-  #draw(lines: Text[]): void {
-    const up = this.#height > 0 ? `\x1b[${this.#height}A` : '';
-    // A line that wrapped would make the next drawing start too low.
-    process.stderr.write(`${up}\r\x1b[J${WRAP_OFF}`);
-    this.output.note(...lines);
-    process.stderr.write(WRAP_ON);
-    this.#height = lines.length;
+    this.output.redraw([]);
   }
 }
 

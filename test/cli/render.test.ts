@@ -42,6 +42,12 @@ test.each([
   expect(ranges(keys)).toBe(folded);
 });
 
+test('an hour that the zone skips does not split a range', () => {
+  const keys = ['2024-03-10T01', '2024-03-10T03'];
+  expect(ranges(keys, 'America/New_York')).toBe('2024-03-10T01 to 2024-03-10T03');
+  expect(ranges(keys, 'UTC')).toBe('2024-03-10T01, 2024-03-10T03');
+});
+
 test('a length of time has its two largest units', () => {
   const seconds = [0.42, 59.4, 59.6, 90, 3599.7, 3660, 86_390, 97_200];
   expect(seconds.map((value) => length(value * 1000)).join()).toBe('0.4s,59s,1m,1m 30s,1h,1h 1m,1d,1d 3h');

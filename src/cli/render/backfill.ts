@@ -44,7 +44,7 @@ export function backfill(details: BackfillDetails): Text[] {
     Requests: details.requests > 0 && count(details.requests),
     Skipped: firstFew(details.skipped, 5, (skip) => `${count(skip.count)} ${skip.why}`),
     Params: paramsOf(details.params),
-    Asked: `${moment(details.createdAt)} by ${details.actor}, as a ${details.cause}`,
+    Asked: `${moment(details.createdAt)} by ${details.actor}`,
     Reason: details.reason,
     Active: firstFew(details.active, 8, ({ key, state, step, why }) =>
       join([key, step, inState(state, why ?? state)]),
@@ -55,7 +55,7 @@ export function backfill(details: BackfillDetails): Text[] {
   });
   return paragraphs(
     [text`${bold(id)}: ${stateOf(details)}`, ...facts],
-    events(details.events.slice(0, 10)),
+    events(details.events.slice(-10).map((event) => ({ ...event, backfill: null }))),
     failures(details),
     present([...(details.pausedItself || endedAt ? nextSteps(details) : [holdUp(details)])]),
   );

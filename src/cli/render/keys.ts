@@ -1,14 +1,18 @@
 import type { SkippedPartition } from '../../core/reports.js';
 import { UNITS } from '../../core/units.js';
+import { Zone } from '../../core/zone.js';
 import { dim, text, type Text } from '../text.js';
 import { count, firstFew, groupBy } from './layout.js';
+
+const MOST_RANGES = 4;
 
 export function range(first: string, last: string): string {
   return first === last ? first : `${first} to ${last}`;
 }
 
-/** Folds keys of one unit into ranges, oldest first. Past `most`, those before the last are only counted. */
-export function ranges(keys: readonly string[], most = 4): string {
+/** Folds keys of one unit into ranges, oldest first. Of many ranges, the middle ones are only counted. */
+export function ranges(keys: readonly string[], zone = 'UTC'): string {
+  const clock = Zone.named(zone);
   const rules = Object.values(UNITS).find(({ pattern }) => pattern.test(keys[0] ?? ''));
   if (!rules) return keys.join(', ');
   const runs: { first: string; last: string; size: number }[] = [];
@@ -16,13 +20,14 @@ export function ranges(keys: readonly string[], most = 4): string {
   for (const key of keys.toSorted()) {
     const start = rules.startOf(rules.pattern.exec(key)?.slice(1).map(Number) ?? []);
     const run = runs.at(-1);
-    if (run && start <= end) {
+    // An hour that the zone skips leaves no gap.
+    if (run && (start <= end || clock.firstInstantOf(start) === clock.firstInstantOf(end))) {
       run.last = key;
       run.size += 1;
     } else runs.push({ first: key, last: key, size: 1 });
     end = rules.next(start);
   }
-  const hidden = runs.length > most ? runs.splice(most - 1, runs.length - most) : [];
+  const hidden = runs.splice(MOST_RANGES - 1, runs.length - MOST_RANGES);
   const shown = runs.map(({ first, last }) => range(first, last));
   const others = hidden.reduce((sum, { size }) => sum + size, 0);
   return (others > 0 ? shown.toSpliced(-1, 0, `… ${count(others)} more …`) : shown).join(', ');
@@ -32,13 +37,17 @@ export function ranges(keys: readonly string[], most = 4): string {
 export function byRemark<T extends { key: string }>(
   items: readonly T[],
   remark: (item: T) => string,
+  zone?: string,
 ): Text[] {
   return firstFew(groupBy(items, remark), 10, ([said, group]) => {
-    const keys = ranges(group.map(({ key }) => key));
+    const keys = ranges(
+      group.map(({ key }) => key),
+      zone,
+    );
     return text`${keys}${group.length > 1 ? dim(` (${count(group.length)})`) : ''}: ${said}`;
   });
 }
 
-export function skipped(partitions: readonly SkippedPartition[]): Text[] {
-  return byRemark(partitions, ({ why }) => why);
+export function skipped(partitions: readonly SkippedPartition[], zone?: string): Text[] {
+  return byRemark(partitions, ({ why }) => why, zone);
 }

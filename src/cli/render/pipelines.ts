@@ -26,9 +26,7 @@ export function pipelines(list: PipelineInfo[]): Text[] {
 }
 
 export function deploy({ project, dryRun, changes, warnings, schedules }: DeployReport): Text[] {
-  const headline = dryRun
-    ? text`Deploying ${bold(project)} would do this:`
-    : text`Deployed ${bold(project)}:`;
+  const headline = dryRun ? 'A deploy would do this:' : text`Deployed ${bold(project)}:`;
   const next = schedules.map(({ pipeline, paused, next }) => [
     pipeline,
     paused ? inState('paused') : next.map((one) => tick(one)),

@@ -31,19 +31,20 @@ export function plan(plan: Plan): Text[] {
 
 function stageFields(stage: PlanStage): Parameters<typeof fields>[0] {
   const { run, unit, zone, overwrites, otherParams } = stage;
+  const keys = run.map(({ key }) => key);
   const order = run.length > 1 && (run[0]!.start < run.at(-1)!.start ? 'oldest first' : 'newest first');
   return {
     Run:
       run.length === 0
         ? 'nothing'
-        : text`${bold(plural(run.length, unit))} in ${zone}: ${ranges(run.map(({ key }) => key))}`,
+        : text`${bold(plural(run.length, unit))} in ${zone}: ${ranges(keys, zone)}`,
     Order: order && `${order}, ${count(stage.concurrency)} at a time`,
     Params: paramsOf(stage.params),
-    Skip: skipped(stage.skipped),
+    Skip: skipped(stage.skipped, zone),
     Overwrite: overwrites > 0 && yellow(`${plural(overwrites, unit)} already loaded`),
     Note:
       otherParams.length > 0 &&
-      yellow(`${plural(otherParams.length, unit)} loaded with other params: ${ranges(otherParams)}`),
+      yellow(`${plural(otherParams.length, unit)} loaded with other params: ${ranges(otherParams, zone)}`),
   };
 }
 

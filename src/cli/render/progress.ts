@@ -9,8 +9,8 @@ export function progressBar({ done, failed, total }: BackfillSummary): Text {
   return bar(done + failed.length, total, 24);
 }
 
-export function tally({ done, total, failed, cancelled, finishesAt }: BackfillDetails): Text {
-  const left = finishesAt ? Date.parse(finishesAt) - Date.now() : 0;
+export function tally({ done, total, failed, cancelled, finishesAt, workers }: BackfillDetails): Text {
+  const left = finishesAt && workers > 0 ? Date.parse(finishesAt) - Date.now() : 0;
   return join(
     [
       `${count(done)}/${count(total)} done`,

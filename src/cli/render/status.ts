@@ -16,7 +16,11 @@ export function status(report: PipelineStatus): Text[] {
 
   const having = (wanted: PartitionStatus['state']): PartitionStatus[] =>
     partitions.filter(({ state }) => state === wanted);
-  const keysOf = (wanted: PartitionStatus['state']): string => ranges(having(wanted).map(({ key }) => key));
+  const keysOf = (wanted: PartitionStatus['state']): string =>
+    ranges(
+      having(wanted).map(({ key }) => key),
+      zone,
+    );
   const rows = partitions.reduce((sum, partition) => sum + (partition.rows ?? 0), 0);
   const failed = partitions.filter(({ state, error }) => state === 'failed' || error !== undefined);
   const fill = fillCommand(report);
@@ -32,7 +36,7 @@ export function status(report: PipelineStatus): Text[] {
       Failed: byRemark(failed, ({ state, error = 'failed' }) =>
         state === 'failed' ? error : `${error} (the older rows stay)`,
       ),
-      Stale: byRemark(having('stale'), ({ why }) => why ?? 'stale'),
+      Stale: byRemark(having('stale'), ({ why }) => why ?? 'stale', zone),
       Missing: keysOf('missing'),
       'Missed ticks': firstFew(
         report.missedTicks,
