@@ -90,6 +90,12 @@ export class Database implements Db {
   async session<T>(work: (session: Session) => Promise<T>, signal?: AbortSignal): Promise<T> {
     const client = await this.#pool.connect().catch((error: unknown) => this.#unreachable(error));
     let isBroken = false;
+    let isLent = true;
+    // Code that outlives its session would otherwise write after the rollback, outside any transaction.
+    const borrow = (): pg.PoolClient => {
+      if (!isLent) throw new Error('The database session has ended');
+      return client;
+    };
     const terminate = (): void => {
       isBroken = true;
       void this.#terminate(client);
@@ -97,7 +103,7 @@ export class Database implements Db {
     signal?.addEventListener('abort', terminate);
     try {
       signal?.throwIfAborted();
-      return await work(sessionOn(client));
+      return await work(sessionOn(borrow)).finally(() => (isLent = false));
     } catch (error) {
       await client.query('rollback').catch(() => (isBroken = true));
       signal?.throwIfAborted();
@@ -136,16 +142,16 @@ export class Database implements Db {
   }
 }
 
-function sessionOn(client: pg.PoolClient): Session {
+function sessionOn(client: () => pg.PoolClient): Session {
   const run = async <Row>(config: pg.QueryConfig, values: readonly unknown[] = []): Promise<Row[]> =>
-    (await client.query({ ...config, values: [...values] })).rows as Row[];
+    (await client().query({ ...config, values: [...values] })).rows as Row[];
   const session: Session = {
     query: (text, values) => run({ text, name: prepared(text), types: engineTypes }, values),
     // The extended protocol takes one statement, so a text can't end the transaction and carry on.
     plainQuery: (text, values) =>
       run({ text, types: plainTypes, queryMode: 'extended' } as pg.QueryConfig, values),
-    copy: (statement) => client.query(copyFrom(statement)),
-    script: async (text) => void (await client.query(text)),
+    copy: (statement) => client().query(copyFrom(statement)),
+    script: async (text) => void (await client().query(text)),
     transaction: (work) => work(session),
   };
   return session;

@@ -1,0 +1,30 @@
+// What happens to attempts that are late, lost or overtaken, with the test in the workers' place.
+import { expect, onTestFinished, test } from 'vitest';
+import { Database } from '../../dist/src/store/database.js';
+import { startProject } from '../support/project.js';
+import { amounts } from './fixtures.js';
+
+const loader = amounts(() => 1);
+
+async function withoutWorkers() {
+  const project = await startProject([loader], { workers: 0 });
+  const db = new Database(project.db.url, 2);
+  onTestFinished(() => db.close());
+  return { project, db };
+}
+
+test('a write that goes on after its transaction was given up changes nothing', async () => {
+  const { project, db } = await withoutWorkers();
+  let straggler;
+  const givenUp = db.transaction(async (session) => {
+    straggler = session
+      .plainQuery('delete from amounts')
+      .then(() => session.plainQuery(`insert into amounts values ('2025-01-01', 1)`))
+      .catch((error) => error.message);
+    throw new Error('Timed out');
+  });
+
+  await expect(givenUp).rejects.toThrow('Timed out');
+  expect(await straggler).toBe('The database session has ended');
+  expect(await project.query('table amounts')).toEqual([]);
+});
