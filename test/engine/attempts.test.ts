@@ -1,8 +1,9 @@
 // What happens to attempts that are late, lost or overtaken, with the test in the workers' place.
 import { expect, onTestFinished, test } from 'vitest';
 import { Database } from '../../dist/src/store/database.js';
+import { claimRun, Superseded } from '../../dist/src/store/runs.js';
 import { startProject } from '../support/project.js';
-import { amounts } from './fixtures.js';
+import { amounts, days } from './fixtures.js';
 
 const loader = amounts(() => 1);
 
@@ -27,4 +28,15 @@ test('a write that goes on after its transaction was given up changes nothing', 
   await expect(givenUp).rejects.toThrow('Timed out');
   expect(await straggler).toBe('The database session has ended');
   expect(await project.query('table amounts')).toEqual([]);
+});
+
+test('a late attempt cannot start a run whose workflow has been told to wait', async () => {
+  const { project, db } = await withoutWorkers();
+  const backfill = await project.backfill(loader, days(1));
+  await backfill.pause();
+  expect(await claimRun(db, 1, loader, 2000)).toMatchObject({ state: 'waiting' });
+  await backfill.resume();
+
+  await expect(claimRun(db, 1, loader, 1000)).rejects.toThrow(Superseded);
+  expect(await claimRun(db, 1, loader, 3000)).toMatchObject({ state: 'running' });
 });

@@ -104,7 +104,7 @@ begin
     elsif blocker is not null then
       update tidemark.runs
       set state = 'waiting', wait = blocker, lease_until = null, resume_at = null, woken_at = null,
-        reported_at = clock_timestamp(),
+        reported_at = clock_timestamp(), attempt_scheduled_at = p_scheduled_at,
         queued_at = case when blocker = 'slot' then coalesce(queued_at, clock_timestamp()) end,
         quota_claims = case when blocker = 'slot' then quota_claims end,
         why = case blocker
