@@ -98,7 +98,8 @@ export async function claimRun(db: Db, run: number, pipeline: Pipeline, schedule
 
 const IS_CURRENT = `id = $1 and attempt = $2 and state = 'running' and reported_at is null`;
 
-const REPORTED = `reported_at = clock_timestamp(), requests = requests + $3, spent = $4, worked_ms = worked_ms + $5`;
+const REPORTED = `reported_at = clock_timestamp(), lost_attempts = 0,
+  requests = requests + $3, spent = $4, worked_ms = worked_ms + $5`;
 
 /** Runs a statement whose first values are the attempt's, and that returns a row only if it is current. */
 async function fenced<Row>(db: Db, id: AttemptId, text: string, values: unknown[] = []): Promise<Row> {

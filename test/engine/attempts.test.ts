@@ -40,3 +40,24 @@ test('a late attempt cannot start a run whose workflow has been told to wait', a
   await expect(claimRun(db, 1, loader, 1000)).rejects.toThrow(Superseded);
   expect(await claimRun(db, 1, loader, 3000)).toMatchObject({ state: 'running' });
 });
+
+test('a run that keeps killing its worker fails, even if it waits in between', async () => {
+  const { project, db } = await withoutWorkers();
+  await project.backfill(loader, days(1));
+  let time = 0;
+  const claim = async (steering: string) => {
+    await db.query('update tidemark.backfills set state = $1', [steering]);
+    await db.query(`update tidemark.runs set lease_until = now() where state = 'running'`);
+    return claimRun(db, 1, loader, ++time);
+  };
+
+  for (let lost = 1; lost < 10; lost++) {
+    expect(await claim('active')).toMatchObject({ state: 'running' });
+    expect(await claim('paused')).toMatchObject({ state: 'waiting' });
+  }
+  await claim('active');
+  expect(await claim('active')).toMatchObject({
+    state: 'failed',
+    error: expect.stringContaining('10 times'),
+  });
+});

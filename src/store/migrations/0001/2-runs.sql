@@ -87,7 +87,7 @@ begin
   if r.ended_at is null and r.attempt_scheduled_at > p_scheduled_at then return null; end if;
 
   if r.ended_at is null then
-    if r.reported_at is null then r.lost_attempts := r.lost_attempts + 1; else r.lost_attempts := 0; end if;
+    if r.reported_at is null then r.lost_attempts := r.lost_attempts + 1; end if;
     if r.lease_until > clock_timestamp() then
       idle := coalesce(clock_timestamp() - r.reported_at, '0');
     else
@@ -104,7 +104,7 @@ begin
     elsif blocker is not null then
       update tidemark.runs
       set state = 'waiting', wait = blocker, lease_until = null, resume_at = null, woken_at = null,
-        reported_at = clock_timestamp(), attempt_scheduled_at = p_scheduled_at,
+        reported_at = clock_timestamp(), attempt_scheduled_at = p_scheduled_at, lost_attempts = r.lost_attempts,
         queued_at = case when blocker = 'slot' then coalesce(queued_at, clock_timestamp()) end,
         quota_claims = case when blocker = 'slot' then quota_claims end,
         why = case blocker
