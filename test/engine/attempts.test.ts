@@ -61,3 +61,9 @@ test('a run that keeps killing its worker fails, even if it waits in between', a
     error: expect.stringContaining('10 times'),
   });
 });
+
+test('a backfill that was cancelled between two runs is told to start no more', async () => {
+  const { project, db } = await withoutWorkers();
+  await (await project.backfill(loader, days(2))).cancel();
+  expect(await claimRun(db, 1, loader, 1)).toMatchObject({ state: 'cancelled', halt: true });
+});

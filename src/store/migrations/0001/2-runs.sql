@@ -130,7 +130,7 @@ begin
 
   return (
     select json_build_object(
-      'state', r.state, 'halt', b.state = 'cancelling', 'error', r.error, 'rows', r.row_count,
+      'state', r.state, 'halt', b.state in ('cancelling', 'cancelled'), 'error', r.error, 'rows', r.row_count,
       'why', r.why, 'resumeIn', ceil(extract(epoch from r.resume_at - clock_timestamp()) * 1000),
       'attempt', r.attempt, 'token', r.token, 'live', r.live, 'replaces', r.replaces, 'results', r.results,
       'inputs', r.inputs, 'counters', r.step_counters, 'keptBytes', r.kept_bytes, 'spent', r.spent,
