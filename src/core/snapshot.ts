@@ -22,6 +22,7 @@ export interface Load {
 
 export interface PartitionRecord {
   loads: Load[];
+  /** One that is paused, or set to start later, doesn't count as `live`. */
   open: { state: 'pending' | 'running' | 'waiting'; why: string | null; live: boolean }[];
   /** Set when its latest run failed. */
   error?: string;

@@ -37,8 +37,9 @@ async function readRecords(
     text: string;
     live: boolean;
   }>(
-    `select key, state, why as text, live from (
-       select r.*, b.state as steering from tidemark.backfills b join tidemark.runs r on r.backfill = b.id
+    `select key, state, why as text, live and steering = 'active' and is_due as live from (
+       select r.*, b.state as steering, b.starts_at <= clock_timestamp() as is_due
+       from tidemark.backfills b join tidemark.runs r on r.backfill = b.id
        where b.ended_at is null and r.ended_at is null and r.pipeline = $1
      ) open
      where starts_at < $3 and ends_at > $2 and (steering <> 'cancelling' or state = 'running')

@@ -201,6 +201,15 @@ describe('a tick', () => {
     await expect.poll(() => loaded.slice(3)).toEqual([2, 3].map(daysAgo));
   });
 
+  test('does not leave its partition to a trigger that is paused', async () => {
+    const { loader, loaded } = recording({ schedule: RARE });
+    const project = await startProject([loader], { workers: 0 });
+    await (await project.tidemark.trigger(loader)).pause();
+    await project.startWorker();
+    await scheduleOf(project).trigger();
+    await expect.poll(() => loaded).toEqual([daysAgo(1)]);
+  });
+
   test('waits for a source that is not ready, up to `waitUpTo`, and a trigger does not', async () => {
     const source = await startSource(({ nth }) => ({ ready: nth > 2 }));
     const late = amounts(
