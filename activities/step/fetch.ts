@@ -86,7 +86,9 @@ export class Source {
     if (response.status !== 429) return response;
 
     const throttled = new Throttled(
-      new RateLimited(`${url.host} answered 429`, { retryAfter: retryAfterOf(response) }),
+      new RateLimited(`${url.host} answered 429`, {
+        retryAfter: response.headers.get('retry-after') ?? undefined,
+      }),
       attempt,
     );
     attempt.stop(throttled);
@@ -94,10 +96,4 @@ export class Source {
     await response.body?.cancel();
     throw throttled;
   }
-}
-
-function retryAfterOf({ headers }: Response): string | Date | undefined {
-  const header = headers.get('retry-after') ?? '';
-  if (/^\d{1,9}(\.\d+)?$/.test(header)) return `${header}s`;
-  return /GMT$/.test(header) ? new Date(header) : undefined;
 }

@@ -10,12 +10,22 @@ export class Throttled extends Error {
 
   constructor({ message, retryAfter }: RateLimited, { claim }: Attempt) {
     super(message);
-    const asked =
-      typeof retryAfter === 'string' ? parseDuration(retryAfter) : Number(retryAfter) - Date.now();
+    const asked = timeUntil(retryAfter ?? '');
     // Jitter keeps the runs that were refused together from coming back together.
     const backoff =
       Math.min(SECOND * 2 ** (claim.counters.refusals ?? 0), 5 * MINUTE) * (1 + Math.random() / 2);
     this.ms = Math.ceil(Math.min(Math.max(Number.isNaN(asked) ? backoff : asked, SECOND), 7 * DAY));
+  }
+}
+
+/** Reads a duration, an instant, or a `Retry-After` header's seconds or date. NaN for anything else. */
+function timeUntil(retryAfter: string | Date): number {
+  const text = String(retryAfter);
+  if (text.includes('GMT')) return Number(new Date(retryAfter)) - Date.now();
+  try {
+    return parseDuration(/\d$/.test(text) ? `${text}s` : text);
+  } catch {
+    return NaN;
   }
 }
 

@@ -6,7 +6,7 @@ export class PermanentError extends Error {
 }
 
 export interface WaitOptions extends ErrorOptions {
-  /** How long to wait: a duration such as `'30s'`, or the instant to try again. */
+  /** How long to wait: a duration such as `'30s'`, the instant to try again, or a `Retry-After` header's value. */
   retryAfter?: string | Date;
 }
 

@@ -87,20 +87,20 @@ test('while a live run waits for quota, nobody else gets a grant', async () => {
   expect(live.slice(0, 10)).toEqual([...Array(4).fill(false), ...Array(6).fill(true)]);
 });
 
-test.for(['2', 'date', 'thrown'])(
+test.for(['2', 'date', 'thrown 2s', 'thrown 2'])(
   'a 429 (Retry-After: %s) holds back every user of the quota and uses no retry',
   async (how) => {
     let heldUntil = 0;
     const source = await startSource((request) => {
       if (heldUntil) return pages(1)(request);
       heldUntil = how === 'date' ? Math.ceil(Date.now() / 1000 + 2) * 1000 : Date.now() + 2000;
-      if (how === 'thrown') return { errors: ['slow down'] };
+      if (how.startsWith('thrown')) return { errors: ['slow down'] };
       return status(429, { 'retry-after': how === 'date' ? new Date(heldUntil).toUTCString() : how });
     });
     const step = { quota: quota('api', { limit: 100, per: '1h' }) };
     const pull = async (context: Parameters<typeof sumPages>[0]) => {
       const total = await sumPages(context, source.url);
-      if (Number.isNaN(total)) throw new RateLimited('slow down', { retryAfter: '2s' });
+      if (Number.isNaN(total)) throw new RateLimited('slow down', { retryAfter: how.split(' ')[1] });
       return total;
     };
     const [first, second] = ['first', 'second'].map((name) => amounts(pull, { name, step }));
