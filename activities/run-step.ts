@@ -64,6 +64,11 @@ async function attemptStep(
     // The reason for stopping is the truth, whatever an SDK or the step has wrapped it in.
     const error = attempt.stop(thrown);
     await source.settle();
+    if (error instanceof CancelledFailure && error.message === 'WORKER_SHUTDOWN') {
+      await runs.handOver(attempt.db, attempt.report());
+      attempt.log.info('handed over');
+      return { kind: 'next', step: attempt.step.name };
+    }
     if (isLost(error)) {
       attempt.log.warn(`attempt lost: ${describeError(error)}`);
       throw error;

@@ -66,9 +66,9 @@ export class Attempt {
     // A step may have any number of requests and queries listening.
     setMaxListeners(0, this.stopped, this.signal);
     const activity = Context.current();
-    activity.cancellationSignal.addEventListener('abort', () =>
-      this.#abort(activity.cancellationSignal.reason),
-    );
+    const cancellation = activity.cancellationSignal;
+    if (cancellation.aborted) this.#abort(cancellation.reason);
+    cancellation.addEventListener('abort', () => this.#abort(cancellation.reason));
     this.#heart = setInterval(() => this.#beat(activity), BEAT);
     this.#deadline = this.#startClock();
   }

@@ -141,6 +141,11 @@ export async function finishStep(db: Db, report: Report, result: string): Promis
   );
 }
 
+/** Ends an attempt at no cost to the run, which keeps its slot and its answers for the next. */
+export async function handOver(db: Db, report: Report): Promise<void> {
+  await reporting(db, report, `update tidemark.runs set ${REPORTED} where ${IS_CURRENT} returning id`, []);
+}
+
 /** Gives up the slot. One that waits for an upstream has read nothing, so it gives up its turn too. */
 export async function pauseRun(db: Db, report: Report, pause: Pause): Promise<void> {
   await reporting(

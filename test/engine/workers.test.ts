@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 import { gate, startProject } from '../support/project.js';
@@ -73,3 +74,27 @@ test.for(['/read', '/write'])(
     expect(await project.tidemark.verify('guarded')).toMatchObject({ ok: true, checked: 1 });
   },
 );
+
+test('on SIGTERM a worker finishes a short step, and hands a long one over at no cost to its run', async () => {
+  const stopping = gate();
+  const source = await startSource(async ({ path, nth, query }) => {
+    if (path === '/orders/2025-01-01?page=2' && nth === 1) await gate().opened;
+    if (path === '/orders/2025-01-02?page=2') await stopping.opened;
+    return pages(2)({ query });
+  });
+  const project = await startProject(CONFIG, { workers: 0, env: { SOURCE_URL: source.url } });
+  const leaving = await project.spawnWorker();
+  const backfill = await project.backfill('orders', days(2));
+  await source.received(4);
+  await project.spawnWorker();
+  // One more lost attempt would fail either run.
+  await project.query('update tidemark.runs set lost_attempts = 9');
+
+  leaving.kill('SIGTERM');
+  stopping.open();
+  expect(await once(leaving, 'exit')).toEqual([0, null]);
+  expect(await backfill.result()).toMatchObject({ state: 'done', done: 2, requests: 5 });
+  expect(source.paths().slice(4)).toEqual(['/orders/2025-01-01?page=2']);
+  const handOvers = project.logs.filter(({ msg }) => msg === 'handed over');
+  expect(handOvers).toMatchObject([{ pid: leaving.pid, partition: '2025-01-01' }]);
+});
