@@ -142,11 +142,12 @@ export class Attempt {
   }
 
   #beat(activity: Context): void {
-    activity.heartbeat();
     const sentAt = performance.now();
     // Stop before the lease runs out, since another run may then take the slot.
+    // The heartbeats stop too, so that Temporal retries an attempt that is stuck on a dead connection.
     if (sentAt - this.#renewedAt > LEASE - 2 * BEAT)
-      this.#abort(new UnreachableError('Could not renew the lease on a slot'));
+      return this.#abort(new UnreachableError('Could not renew the lease on a slot'));
+    activity.heartbeat();
     renewLease(this.db, this.id).then(
       () => (this.#renewedAt = sentAt),
       (error: unknown) => error instanceof Superseded && this.#abort(error),

@@ -68,6 +68,8 @@ export class Database implements Db {
       connectionString: url,
       max: connections,
       keepAlive: true,
+      // By default the system takes two hours to notice a server that has vanished.
+      keepAliveInitialDelayMillis: 10_000,
       fallback_application_name: 'tidemark',
     });
     this.#pool.on('error', () => {});
