@@ -194,14 +194,13 @@ export async function assertCurrent(db: Db, id: AttemptId): Promise<void> {
 
 /** Updates the ledger and ends the run. It belongs in the transaction that wrote the rows. */
 export async function recordLoad(db: Db, report: Report, load: LoadRecord): Promise<void> {
-  const { recorded } = await reporting<{ recorded: boolean }>(
+  await reporting(
     db,
     report,
     `with run as (update tidemark.runs set ${REPORTED} where ${IS_CURRENT} returning id)
-     select tidemark.record_load(id, $6, $7, $8, $9) as recorded from run`,
+     select 1 where tidemark.record_load((select id from run), $6, $7, $8, $9)`,
     [JSON.stringify(load.entries), load.version, load.params, load.result],
   );
-  if (!recorded) throw new Superseded();
 }
 
 /** Fails a run from outside its attempts. */

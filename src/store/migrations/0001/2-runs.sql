@@ -167,7 +167,8 @@ begin
   return false;
 end $$;
 
--- Records a load in the transaction that wrote it. False if the fence refuses it.
+-- Records a load in the transaction that wrote it. False if the fence refuses it,
+-- as it does the null run of an attempt that has been overtaken.
 create function tidemark.record_load(p_run bigint, p_entries json, p_version integer, p_params json, p_result text)
 returns boolean language plpgsql as $$
 declare
