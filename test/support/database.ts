@@ -25,9 +25,8 @@ export async function queryAt<Row = Record<string, unknown>>(url: string, text: 
   return rows as Row[];
 }
 
-/** An empty database on the run's PostgreSQL. */
-export async function freshDatabase(): Promise<TestDatabase> {
-  const servers = inject('servers');
+/** An empty database, by default on the run's PostgreSQL. */
+export async function freshDatabase(servers = inject('servers')): Promise<TestDatabase> {
   const name = `tidemark_test_${randomBytes(6).toString('hex')}`;
   await queryAt(servers.DATABASE_URL, `create database ${name}`);
   const url = Object.assign(new URL(servers.DATABASE_URL), { pathname: name }).href;

@@ -7,7 +7,7 @@ import { DateTime } from 'luxon';
 import { connect, defineConfig, startWorker } from 'tidemark';
 import type { Config, Pipeline, RunningWorker, Tidemark } from 'tidemark';
 import { expect, onTestFinished } from 'vitest';
-import { freshDatabase } from './database.js';
+import { freshDatabase, type TestDatabase } from './database.js';
 
 /** Pipelines, a config, or the path of a config file. */
 type Definition = Pipeline[] | Config | string;
@@ -19,13 +19,15 @@ export interface ProjectOptions {
   workers?: number;
   /** More settings, for the client and the workers. */
   env?: Record<string, string>;
+  /** Default: a fresh one on the shared servers. It is dropped with the project. */
+  db?: TestDatabase;
 }
 
 export type TestProject = Awaited<ReturnType<typeof openProject>>;
 
 /** A deployed project on a fresh database, for `beforeAll`. Close it when you are done. */
 export async function openProject(definition: Definition, options: ProjectOptions = {}) {
-  const db = await freshDatabase();
+  const db = options.db ?? (await freshDatabase());
   const env = { ...db.env, ...options.env };
   const configOf = (given: Definition) => (Array.isArray(given) ? defineConfig({ pipelines: given }) : given);
   const clients: Tidemark[] = [];
@@ -56,9 +58,9 @@ export async function openProject(definition: Definition, options: ProjectOption
     },
 
     /** A worker that can be killed or frozen. It needs a config file. */
-    async spawnWorker(config = definition as string) {
+    async spawnWorker(config = definition as string, overrides = {}) {
       const child = spawn(process.execPath, [WORKER_PROGRAM], {
-        env: { ...process.env, ...env, TIDEMARK_CONFIG: config },
+        env: { ...process.env, ...env, ...overrides, TIDEMARK_CONFIG: config },
         stdio: ['ignore', 'pipe', 'inherit'],
       });
       processes.push(child);
