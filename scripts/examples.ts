@@ -3,7 +3,7 @@ import { main } from '../src/cli/main.js';
 import { loadDotEnv } from '../src/runtime/settings.js';
 
 // This file runs from dist/, while the config is loaded from its source, so that edits show at once.
-export const EXAMPLES_CONFIG = fileURLToPath(new URL('../../examples/tidemark.config.ts', import.meta.url));
+const EXAMPLES_CONFIG = fileURLToPath(new URL('../../examples/tidemark.config.ts', import.meta.url));
 
 /** Runs the CLI with `words` and the script's arguments, on the examples unless another config is named. */
 export function runOnExamples(...words: string[]): Promise<never> {

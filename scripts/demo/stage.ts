@@ -8,7 +8,6 @@ import pg from 'pg';
 import { startSandbox, type Sandbox } from '../../examples/sandbox/server.js';
 import { connect, defineConfig, type Tidemark } from '../../src/index.js';
 import { startChild, startStack, type Child, type Lifetime } from '../../src/runtime/local/index.js';
-import { EXAMPLES_CONFIG } from '../examples.js';
 
 export interface Stage {
   tidemark: Tidemark;
@@ -19,6 +18,7 @@ export interface Stage {
   startWorker: () => Child;
 }
 
+const CONFIG = fileURLToPath(new URL('config.js', import.meta.url));
 const CLI = fileURLToPath(new URL('../../src/cli/bin.js', import.meta.url));
 
 export async function setStage(limit: number, windowSeconds: number, lifetime: Lifetime): Promise<Stage> {
@@ -37,9 +37,8 @@ export async function setStage(limit: number, windowSeconds: number, lifetime: L
   Object.assign(process.env, settings, sandbox.env, {
     DATABASE_URL: url,
     BILLING_QUOTA: `${limit}/${windowSeconds}s`,
-    TIDEMARK_CONFIG: EXAMPLES_CONFIG,
+    TIDEMARK_CONFIG: CONFIG,
     TIDEMARK_ALERT_WEBHOOK: '',
-    TIDEMARK_LOG_LEVEL: 'error',
   });
   if (!settings.TEMPORAL_ADDRESS) defer(removeSchedules);
 

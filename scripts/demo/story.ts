@@ -13,6 +13,7 @@ export async function tellStory(lifetime: Lifetime): Promise<void> {
   console.log(
     `The data is made up: it comes from a local sandbox, whose day lasts ${WINDOW_SECONDS} seconds.`,
   );
+  console.log('The pipeline is the one in examples/, with its concurrency raised from 1 to 8.');
   console.log('Temporal and PostgreSQL are real. Starting them…');
   const stage = await setStage(LIMIT, WINDOW_SECONDS, lifetime);
   const { tidemark, sandbox } = stage;
