@@ -6,19 +6,28 @@ export interface DuckDb {
   close(): void;
 }
 
-/** A database in memory that uses one core, never reaches the network, and spills into `directory`. */
+const SETTINGS = {
+  TimeZone: 'UTC',
+  Calendar: 'gregorian',
+  // With these on, a whole row group is held in memory, however large it is.
+  enable_external_file_cache: 'false',
+  disable_parquet_prefetching: 'true',
+  max_streaming_buffer_size: '1MB',
+  // It moves a cast into the reader, which then skips the parsing that the cast was to follow.
+  disabled_optimizers: 'type_pushdown',
+};
+
+/** A database in memory that uses one core, installs no extension, and spills into `directory`. */
 export async function openDuckDb(directory: string): Promise<DuckDb> {
   const instance = await DuckDBInstance.create(':memory:', {
     autoinstall_known_extensions: 'false',
     autoload_known_extensions: 'false',
-    enable_external_file_cache: 'false',
-    // It moves a cast into the reader, which then skips the parsing that the cast was to follow.
-    disabled_optimizers: 'type_pushdown',
     threads: '1',
     temp_directory: directory,
   });
   const connection = await instance.connect();
-  await connection.run(`set TimeZone = 'UTC'; set Calendar = 'gregorian'`);
+  const statements = Object.entries(SETTINGS).map(([name, value]) => `set ${name} = ${text(value)}`);
+  await connection.run(statements.join('; '));
   return {
     connection,
     close() {
