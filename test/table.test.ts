@@ -249,6 +249,17 @@ describe('the fingerprint', () => {
     await db.query(`reset all; set timezone = 'UTC'`);
   });
 
+  test('is the same when a large load has it computed on several cores', async () => {
+    const rows = Array.from({ length: 20_000 }, (_, net) => ({
+      currency: `c${net}`,
+      net,
+      note: 'x'.repeat(1700),
+    }));
+    const custom = { 'settings are back': `select where current_setting('parallel_setup_cost') = '0'` };
+    const written = await db.write(sales, rows, { checks: { custom } });
+    expect(await db.inspect(sales)).toMatchObject([written]);
+  });
+
   test.each([
     ['numeric', 5, -5],
     ['numeric', 0, null],

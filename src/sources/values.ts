@@ -59,7 +59,7 @@ const float: Encode = (value, { base }) => {
 };
 
 function isoText(value: unknown, includeOffset: boolean): string {
-  if (value instanceof Date) return (value.toJSON()) ?? '';
+  if (value instanceof Date) return value.toJSON() ?? '';
   if (DateTime.isDateTime(value)) return value.toISO({ includeOffset }) ?? '';
   return typeof value === 'string' ? value : '';
 }

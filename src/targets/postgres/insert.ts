@@ -22,15 +22,21 @@ interface Fault {
 /**
  * Inserts the new rows. Staged text was checked against the declared types, so it goes straight in if the table has
  * those. Anything else waits in a temporary table, where a value that the insert would change can still be found.
+ * It gives the size of the text that was sent.
  */
-export async function insertRows(table: TableShape, stored: Column[], write: PartitionWrite): Promise<void> {
+export async function insertRows(
+  table: TableShape,
+  stored: Column[],
+  write: PartitionWrite,
+): Promise<number> {
   const { rows, transaction } = write;
   if (rows.format === 'sql') {
     await transaction.query(
       `create temporary table ${HOLDING} as select * from ${subquery(rows.text)} as query`,
       rows.values,
     );
-    return insertHeld(table, stored, write);
+    await insertHeld(table, stored, write);
+    return 0;
   }
   const partitionType = stored.find(({ name }) => name === table.partitionColumn)!.type;
   // A date that is read as a timestamptz would be midnight in the session's zone.
@@ -46,18 +52,27 @@ export async function insertRows(table: TableShape, stored: Column[], write: Par
   await transaction.query(
     `create temporary table ${HOLDING} (${ident(table.partitionColumn)} ${partitionType}, ${columns.join(', ')})`,
   );
-  await copy(HOLDING, rows, write);
+  const size = await copy(HOLDING, rows, write);
   await transaction.query(`alter table ${HOLDING} drop column ${ident(table.partitionColumn)}`);
-  return insertHeld(table, stored, write);
+  await insertHeld(table, stored, write);
+  return size;
 }
 
 async function copy(
   relation: string,
   rows: StagedRows & { format: 'csv' },
   { transaction, signal }: PartitionWrite,
-): Promise<void> {
+): Promise<number> {
+  let size = 0;
+  async function* measured(): AsyncGenerator<Uint8Array | string> {
+    for await (const chunk of rows.open()) {
+      size += chunk.length;
+      yield chunk;
+    }
+  }
   const statement = `copy ${relation} (${idents(rows.columns)}) from stdin (format csv, encoding 'UTF8')`;
-  await pipeline(rows.open(), transaction.copy(statement), { signal });
+  await pipeline(measured, transaction.copy(statement), { signal });
+  return size;
 }
 
 async function insertHeld(table: TableShape, stored: Column[], write: PartitionWrite): Promise<void> {

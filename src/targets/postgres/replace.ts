@@ -13,6 +13,14 @@ import { explained, isRefusal } from './refusal.js';
 /** After deleting this many rows, free their space now: the next reload may come before autovacuum does. */
 const VACUUM_AFTER_ROWS = 50_000;
 
+/** The planner has no statistics on new rows, so past this size it is told that several cores are worth it. */
+const PARALLEL_AFTER_BYTES = 32 * 1024 * 1024;
+
+function setPlanner(value: string): string {
+  return `select set_config(name, ${value}, true) from pg_settings
+          where name in ('parallel_setup_cost', 'min_parallel_table_scan_size', 'min_parallel_index_scan_size')`;
+}
+
 /** Deletes, inserts and checks in the ledger's transaction. A plain write takes three statements. */
 export async function replacePartition(table: TableShape, write: PartitionWrite): Promise<Written> {
   try {
@@ -35,15 +43,17 @@ async function replace(table: TableShape, write: PartitionWrite): Promise<Writte
   const { stored } = before!;
   const previousRowCount = Number(before!.rows);
   requireUsable(table, stored, write);
-  await insertRows(table, stored, write);
+  const isLarge = (await insertRows(table, stored, write)) >= PARALLEL_AFTER_BYTES;
 
   const withNewRows = `with new_rows as not materialized (select * from ${partitionRows})`;
+  if (isLarge) await transaction.query(setPlanner("'0'"));
   const [after] = await transaction.query<{ rows: string; fingerprint: string; repeats: boolean }>(
     `${withNewRows}
      select count(*) as rows, ${fingerprintOf(table, stored)} as fingerprint,
             ${table.key.length > 0 ? `exists (${repeats(table.key)})` : 'false'} as repeats
      from new_rows`,
   );
+  if (isLarge) await transaction.query(setPlanner('reset_val'));
   const rowCount = Number(after!.rows);
   // The key needs a query of its own only to show what repeats.
   await runChecks(after!.repeats ? table : { ...table, key: [] }, write, {
