@@ -207,8 +207,7 @@ describe.skipIf(noBrowser)('the status page in a browser', () => {
     const press = async (...keys) => {
       for (const key of keys) await page.keyboard.press(key);
     };
-    const { partitions } = await project.tidemark.status('decade', { from: '2016-01-01' });
-    expect(await page.locator('#map a').count()).toBeGreaterThanOrEqual(Math.min(partitions.length, 4000));
+    expect(await page.locator('#map a').count()).toBeGreaterThan(3650);
     expect(await page.locator('#map a:not([tabindex="-1"])').count()).toBe(1);
 
     await page

@@ -56,7 +56,7 @@ describe('listening', () => {
     });
   });
 
-  test.each([undefined, ''])('refuses any address but loopback when the token is %j', async (token) => {
+  test.each([undefined, '', '\n'])('refuses any address but loopback when the token is %j', async (token) => {
     await expect(serve({ host: '0.0.0.0', token })).rejects.toMatchObject({
       name: 'InputError',
       field: 'token',

@@ -26,7 +26,9 @@ export interface StatusPage {
 }
 
 export async function startStatusPage(options: StatusPageOptions): Promise<StatusPage> {
-  const { tidemark, token, port = DEFAULT_PORT } = options;
+  const { tidemark, port = DEFAULT_PORT } = options;
+  // A secret read from a file often ends with a newline, which nobody could type.
+  const token = options.token?.trim();
   const host = options.host || '127.0.0.1';
   if (!token && !isLoopback(host)) {
     throw new InputError(

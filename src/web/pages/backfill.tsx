@@ -163,9 +163,10 @@ const Summary: FC<Props> = ({ backfill }) => {
   );
 };
 
-const Partitions: FC<Props> = ({ backfill: { id, active, failed } }) => (
+const Partitions: FC<Props> = ({ backfill: { id, state, active, failed } }) => (
   <>
-    {active.length > 0 && (
+    {/* It stays between two partitions, so that the page doesn't jump. */}
+    {(active.length > 0 || state === 'running') && (
       <Card id="active" title="Under way">
         <ul class="rows keyed">
           {active.slice(0, SHOWN).map(({ pipeline, key, state, step, why }) => (
@@ -176,6 +177,7 @@ const Partitions: FC<Props> = ({ backfill: { id, active, failed } }) => (
               </p>
             </li>
           ))}
+          {active.length === 0 && <li class="soft">Starting the next…</li>}
           <More id={id} count={active.length} />
         </ul>
       </Card>

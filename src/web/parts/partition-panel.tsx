@@ -78,7 +78,7 @@ const Run: FC<{ run: RunRecord; zone: string }> = ({ run, zone }) => {
         <Params params={run.params} />
       </p>
       <p class="soft">{figures.filter(Boolean).join(' · ')}</p>
-      {run.startedAt && <TemporalLink url={run.url} class="minor" />}
+      <TemporalLink url={run.url} class="minor" />
     </li>
   );
 };
