@@ -1,7 +1,7 @@
 import { Hono } from 'hono';
 import { findPipeline } from '../core/config.js';
 import { InputError } from '../core/errors.js';
-import type { PipelineInfo } from '../core/reports.js';
+import type { BackfillSummary, PipelineInfo } from '../core/reports.js';
 import { quote } from '../core/text.js';
 import type { Tidemark } from '../runtime/api.js';
 import type { Visitor } from './access.js';
@@ -39,25 +39,30 @@ export function routes(tidemark: Tidemark): Hono<Visitor> {
     );
   }
 
+  /** All that are in progress, and a few that have ended. */
+  async function recentBackfills(pipeline?: string): Promise<BackfillSummary[]> {
+    const active = await tidemark.backfills({ pipeline, active: true });
+    return (await tidemark.backfills({ pipeline, limit: active.backfills.length + SHOWN.recent })).backfills;
+  }
+
   app.get('/', async (c) => {
-    const [{ pipelines }, { backfills }, { quotas }, { workers }] = await Promise.all([
+    const [{ pipelines }, backfills, { quotas }, { workers }] = await Promise.all([
       tidemark.list(),
-      tidemark.backfills({ active: true }),
+      recentBackfills(),
       tidemark.quotas(),
       tidemark.statistics(),
     ]);
-    const recent = (await tidemark.backfills({ limit: backfills.length + SHOWN.recent })).backfills;
     const views = await viewsOf(pipelines);
-    return c.html(<OverviewPage pipelines={views} backfills={recent} quotas={quotas} workers={workers} />);
+    return c.html(<OverviewPage pipelines={views} backfills={backfills} quotas={quotas} workers={workers} />);
   });
 
   app.get('/pipelines/:name', async (c) => {
     const info = await infoOf(c.req.param('name'));
     const { key, page } = await readFields(c);
     const span = key ? findPipeline(tidemark.config, info.name).calendar.parse(key) : undefined;
-    const [[view], { backfills }, { events }, selected] = await Promise.all([
+    const [[view], backfills, { events }, selected] = await Promise.all([
       viewsOf([info]),
-      tidemark.backfills({ pipeline: info.name, limit: SHOWN.recent }),
+      recentBackfills(info.name),
       tidemark.history(info.name, { limit: SHOWN.recent }),
       span && tidemark.history(info.name, { key, limit: SHOWN.runs }).then(({ runs }) => ({ span, runs })),
     ]);

@@ -83,3 +83,7 @@ for (const type of ['focusin', 'pointerover']) {
 }
 
 main.addEventListener('refreshed', () => picked.size > 0 && showPicked());
+
+// In a narrow window the map scrolls sideways. It starts where the open or the newest partition shows.
+const stop = main.querySelector('#map a[tabindex="0"]');
+stop?.closest('#map').scrollBy(stop.getBoundingClientRect().left - innerWidth / 2, 0);

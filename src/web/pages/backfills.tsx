@@ -20,7 +20,7 @@ export const BackfillsPage: FC<Props> = ({ backfills, pipeline, limit }) => (
     />
     <Card>
       {backfills.length > 0 ? (
-        <BackfillList backfills={backfills} named={!pipeline} />
+        <BackfillList backfills={backfills} pipeline={pipeline} />
       ) : (
         <Empty title="No backfills yet">
           Open a <a href="/">pipeline</a> and choose <b>Start work</b>, or run <code>tidemark backfill</code>.

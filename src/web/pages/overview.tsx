@@ -7,7 +7,7 @@ import { QuotaChart } from '../parts/charts.js';
 import { Freshness, Health, Problems, type PipelineView } from '../parts/health.js';
 import { markOf } from '../parts/heat-map.js';
 import { Card, Heading, Layout } from '../parts/layout.js';
-import { BackfillList, hasEnded } from '../parts/records.js';
+import { InProgress, RecentlyEnded } from '../parts/records.js';
 
 const STRIP_LENGTH = 21;
 
@@ -19,59 +19,43 @@ interface Props {
   workers: number;
 }
 
-export const OverviewPage: FC<Props> = ({ pipelines, backfills, quotas, workers }) => {
-  const active = backfills.filter((backfill) => !hasEnded(backfill));
-  const ended = backfills.filter(hasEnded);
-  return (
-    <Layout title="Overview" section="overview" refresh={3}>
-      <Heading
-        title="Overview"
-        note={`${plural(pipelines.length, 'pipeline')}, ${plural(workers, 'worker')}`}
-      />
-      {workers === 0 && (
-        <Notice tone="warn">
-          <b>No worker is running,</b> so nothing will load. Start one with <code>tidemark worker</code>.
-        </Notice>
+export const OverviewPage: FC<Props> = ({ pipelines, backfills, quotas, workers }) => (
+  <Layout title="Overview" section="overview" refresh={3}>
+    <Heading
+      title="Overview"
+      note={`${plural(pipelines.length, 'pipeline')}, ${plural(workers, 'worker')}`}
+    />
+    {workers === 0 && (
+      <Notice tone="warn">
+        <b>No worker is running,</b> so nothing will load. Start one with <code>tidemark worker</code>.
+      </Notice>
+    )}
+    {pipelines.map((view) => (
+      <Problems {...view} />
+    ))}
+    <Card id="pipelines" title="Pipelines">
+      {pipelines.length === 0 && (
+        <Empty title="No pipelines yet">
+          Add one to <code>tidemark.config.ts</code>, then run <code>tidemark deploy</code>.
+        </Empty>
       )}
-      {pipelines.map((view) => (
-        <Problems {...view} />
-      ))}
-      <Card id="pipelines" title="Pipelines">
-        {pipelines.length === 0 && (
-          <Empty title="No pipelines yet">
-            Add one to <code>tidemark.config.ts</code>, then run <code>tidemark deploy</code>.
-          </Empty>
-        )}
-        <ul class="rows pipelines">
-          {pipelines.map((view) => (
-            <PipelineRow {...view} />
-          ))}
-        </ul>
-      </Card>
-      {active.length > 0 && (
-        <Card id="active" title="In progress">
-          <BackfillList backfills={active} named />
-        </Card>
-      )}
-      {quotas.length > 0 && (
-        <div id="quotas" class="tiles">
-          {quotas.map((quota) => (
-            <QuotaCard quota={quota} />
-          ))}
-        </div>
-      )}
-      <Card id="ended" title="Recently ended" aside={<a href="/backfills">All backfills</a>}>
-        {ended.length > 0 ? (
-          <BackfillList backfills={ended} named />
-        ) : (
-          <Empty title="Nothing has ended yet">
-            History is loaded only when someone asks. Open a pipeline and choose <b>Start work</b>.
-          </Empty>
-        )}
-      </Card>
-    </Layout>
-  );
-};
+      <ul class="rows pipelines">
+        {pipelines.map((view) => (
+          <PipelineRow {...view} />
+        ))}
+      </ul>
+    </Card>
+    <InProgress backfills={backfills} />
+    {quotas.length > 0 && (
+      <div id="quotas" class="tiles">
+        {quotas.map((quota) => (
+          <QuotaCard quota={quota} />
+        ))}
+      </div>
+    )}
+    <RecentlyEnded backfills={backfills} />
+  </Layout>
+);
 
 const PipelineRow: FC<PipelineView> = ({ info, status, problems }) => (
   <li>

@@ -8,7 +8,7 @@ import { Freshness, Health, Problems, type PipelineView } from '../parts/health.
 import { HeatMap, Legend, Pager } from '../parts/heat-map.js';
 import { Card, Heading, Layout } from '../parts/layout.js';
 import { PartitionPanel, type SelectedPartition } from '../parts/partition-panel.js';
-import { BackfillList, EventList } from '../parts/records.js';
+import { EventList, InProgress, RecentlyEnded } from '../parts/records.js';
 
 interface Props extends PipelineView {
   backfills: BackfillSummary[];
@@ -60,20 +60,9 @@ export const PipelinePage: FC<Props> = ({ info, status, problems, backfills, eve
               <Empty title="No partition is complete yet">The first will be {info.since}.</Empty>
             )}
           </Card>
+          <InProgress backfills={backfills} pipeline={info.name} />
           {shown && <RowsChart page={shown} unit={info.unit} />}
-          <Card
-            id="backfills"
-            title="Backfills"
-            aside={<a href={`/backfills?pipeline=${info.name}`}>See all</a>}
-          >
-            {backfills.length > 0 ? (
-              <BackfillList backfills={backfills} />
-            ) : (
-              <Empty title="Nothing has run yet">
-                Deploying never loads history. Start work when you want it.
-              </Empty>
-            )}
-          </Card>
+          <RecentlyEnded backfills={backfills} pipeline={info.name} />
         </div>
         <aside class={selected && 'pinned'}>
           {selected ? (

@@ -120,7 +120,10 @@ const Selection: FC<Props> = ({ info, form }) => {
           hint={asTrigger}
         />
       </div>
-      <p data-mode="missing">Every complete partition since {info.since} that has never been loaded.</p>
+      <p data-mode="missing">
+        Every complete partition since {info.since} that has never been loaded, including those that failed or
+        are queued. None is loaded twice.
+      </p>
       <p data-mode="failed">Every partition whose latest run failed.</p>
       <p data-mode="stale">
         Every partition that was invalidated, or built on older code or older upstream rows.

@@ -55,7 +55,7 @@ export const BarChart: FC<{ label: string; bars: { label: string; value: number 
       each={each}
     >
       {bars.length > SEPARATE_BARS ? (
-        <path class="bars" d={`M0 0${bars.map(({ value }) => `V${value}h1`).join('')}V0z`} />
+        <path class="area outlined" d={`M0 0${bars.map(({ value }) => `V${value}h1`).join('')}V0`} />
       ) : (
         bars.map(({ label, value }, index) => (
           <rect class="bars" x={index + (1 - width) / 2} width={width} height={value}>

@@ -14,7 +14,7 @@ export interface SelectedPartition {
 const RESULTS = {
   loaded: '',
   changed: 'rows changed',
-  unchanged: 'same rows as before',
+  unchanged: 'unchanged',
   shared: 'another run loaded it',
 };
 
@@ -37,7 +37,7 @@ export const PartitionPanel: FC<PanelProps> = ({ info: { name, zone }, span, run
       />
       {partition ? (
         <a class="button" href={paths.start(name, { mode: 'keys', keys: span.key })}>
-          {partition.state === 'done' ? 'Load again…' : 'Load…'}
+          {['done', 'stale'].includes(partition.state) ? 'Load again…' : 'Load…'}
         </a>
       ) : (
         <p class="soft">It is before the first partition, or not yet complete.</p>

@@ -1,8 +1,9 @@
 import type { FC } from 'hono/jsx';
 import type { BackfillSummary, EventRecord } from '../../core/reports.js';
 import { capitalize, keyRange, number, paths } from '../format.js';
-import { Badge, Relative } from './basics.js';
+import { Badge, Empty, Relative } from './basics.js';
 import { Progress } from './charts.js';
+import { Card } from './layout.js';
 
 export const hasEnded = ({ state }: BackfillSummary): boolean =>
   ['done', 'failed', 'cancelled'].includes(state);
@@ -11,7 +12,39 @@ export const BackfillBadge: FC<{ backfill: BackfillSummary }> = ({ backfill: { s
   <Badge state={cancelling ? 'cancelled' : state} label={cancelling ? 'Cancelling' : undefined} />
 );
 
-export const BackfillList: FC<{ backfills: BackfillSummary[]; named?: boolean }> = ({ backfills, named }) => (
+interface ListProps {
+  backfills: BackfillSummary[];
+  /** Set when they are all of this one. */
+  pipeline?: string | undefined;
+}
+
+export const InProgress: FC<ListProps> = ({ backfills, pipeline }) => {
+  const active = backfills.filter((backfill) => !hasEnded(backfill));
+  if (active.length === 0) return <></>;
+  return (
+    <Card id="active" title="In progress">
+      <BackfillList backfills={active} pipeline={pipeline} />
+    </Card>
+  );
+};
+
+export const RecentlyEnded: FC<ListProps> = ({ backfills, pipeline }) => (
+  <Card
+    id="ended"
+    title="Recently ended"
+    aside={<a href={pipeline ? `/backfills?pipeline=${pipeline}` : '/backfills'}>See all</a>}
+  >
+    {backfills.some(hasEnded) ? (
+      <BackfillList backfills={backfills.filter(hasEnded)} pipeline={pipeline} />
+    ) : (
+      <Empty title="Nothing has ended yet">
+        History is loaded only when someone asks, with <b>Start work</b> on a pipeline’s page.
+      </Empty>
+    )}
+  </Card>
+);
+
+export const BackfillList: FC<ListProps> = ({ backfills, pipeline }) => (
   <ul class="rows backfills">
     {backfills.map((backfill) => (
       <li id={`backfill-${backfill.id}`}>
@@ -20,14 +53,9 @@ export const BackfillList: FC<{ backfills: BackfillSummary[]; named?: boolean }>
         </div>
         <div class="clip">
           <a class="cover" href={paths.backfill(backfill.id)}>
-            {named ? `${backfill.pipeline} · ${keyRange(backfill)}` : keyRange(backfill)}
+            {pipeline ? keyRange(backfill) : `${backfill.pipeline} · ${keyRange(backfill)}`}
           </a>
-          <p class="soft clip">
-            {backfill.cause === 'schedule'
-              ? 'Scheduled'
-              : `${capitalize(backfill.cause)} by ${backfill.actor}`}
-            {backfill.reason && ` · ${backfill.reason}`}
-          </p>
+          <p class="soft clip">{whoAsked(backfill)}</p>
         </div>
         <div class="clip">
           <Progress backfill={backfill} />
@@ -44,6 +72,11 @@ export const BackfillList: FC<{ backfills: BackfillSummary[]; named?: boolean }>
     ))}
   </ul>
 );
+
+function whoAsked({ cause, actor, reason }: BackfillSummary): string {
+  if (cause === 'schedule') return 'Started by the schedule';
+  return `${capitalize(cause)} by ${actor}${reason ? ` · ${reason}` : ''}`;
+}
 
 export const EventList: FC<{ events: EventRecord[] }> = ({ events }) => (
   <ol class="timeline">
