@@ -14,6 +14,7 @@ import { PipelinePage } from './pages/pipeline.js';
 import { StartPage } from './pages/start.js';
 import type { PipelineView } from './parts/health.js';
 import { submit } from './start-work.js';
+import { statusReader } from './status-reader.js';
 
 /** The characters that an id may have. */
 const BACKFILL = '/backfills/:id{[\\w.:-]+}';
@@ -22,6 +23,7 @@ const SHOWN = { recent: 8, backfills: 200, runs: 20 };
 /** Each page's forms post to the page's own address. */
 export function routes(tidemark: Tidemark): Hono<Visitor> {
   const app = new Hono<Visitor>();
+  const statusOf = statusReader(tidemark);
 
   async function infoOf(name: string): Promise<PipelineInfo> {
     findPipeline(tidemark.config, name);
@@ -33,7 +35,7 @@ export function routes(tidemark: Tidemark): Hono<Visitor> {
     return Promise.all(
       pipelines.map(async (info) => ({
         info,
-        status: await tidemark.status(info.name),
+        status: await statusOf(info.name),
         problems: problems.filter(({ pipeline }) => pipeline === info.name),
       })),
     );

@@ -8,7 +8,8 @@ let request;
 let shown;
 
 const callbacks = {
-  beforeNodeMorphed: (node) => !node.matches?.('[data-keep], :popover-open, form:focus-within'),
+  beforeNodeMorphed: (node, next) =>
+    !node.isEqualNode(next) && !node.matches?.('[data-keep], :popover-open, form:focus-within'),
   // These belong to the reader: where they are in the map, and what they have picked.
   beforeAttributeUpdated: (name, node) => !(name === 'aria-selected' || (name === 'tabindex' && node.href)),
 };

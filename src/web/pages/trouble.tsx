@@ -8,7 +8,7 @@ const TITLES: Partial<Record<number, string>> = {
 };
 
 export const Trouble: FC<{ status: number; message: string; wasChange: boolean }> = (props) => {
-  const title = TITLES[props.status] ?? 'That was refused';
+  const title = TITLES[props.status] ?? (props.wasChange ? 'That was refused' : 'This can’t be shown');
   const isOutage = props.status === 503;
   return (
     <Layout title={title} refresh={isOutage && !props.wasChange ? 3 : undefined}>
