@@ -1,3 +1,4 @@
+/// <reference types="node" preserve="true" />
 import type { Writable } from 'node:stream';
 import type { Partition } from './calendar.js';
 import type { Checks } from './checks.js';
