@@ -3,6 +3,7 @@ import type { BackfillDetails } from '../core/reports.js';
 import type { Backfill } from '../runtime/api.js';
 import { LiveProgress, PlainProgress } from './progress.js';
 import * as render from './render/index.js';
+import { hasEnded } from './render/progress.js';
 import { EXIT, type Session } from './session.js';
 import { commandLine } from './shell.js';
 
@@ -49,6 +50,6 @@ export async function follow(
   output.document(latest);
 }
 
-function isOver({ state, pausedItself }: BackfillDetails): boolean {
-  return ['done', 'failed', 'cancelled'].includes(state) || (state === 'paused' && pausedItself !== null);
+function isOver(details: BackfillDetails): boolean {
+  return hasEnded(details) || details.pausedItself !== null;
 }

@@ -1,9 +1,10 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { createServer } from 'node:net';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished } from 'vitest';
 
-export const BIN = fileURLToPath(new URL('../../dist/src/cli/bin.js', import.meta.url));
+const BIN = fileURLToPath(new URL('../../dist/src/cli/bin.js', import.meta.url));
 export const CONFIG = fileURLToPath(new URL('project.config.ts', import.meta.url));
 
 /** Runs the real bin on the test config. A command is a string of plain words, and then any further ones. */
@@ -29,4 +30,12 @@ export function cliWith(settings: () => Record<string, string>) {
       return { code, ...JSON.parse(stdout) };
     },
   };
+}
+
+/** The address of a server that drops every connection, for as long as the test runs. */
+export async function deadServer() {
+  const server = createServer((socket) => socket.destroy()).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  onTestFinished(() => void server.close());
+  return `127.0.0.1:${server.address().port}`;
 }

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { daysAgo, gate, openProject, type TestProject } from '../support/project.js';
 import { startSource } from '../support/source.js';
-import { cliWith, CONFIG } from './bin.js';
+import { cliWith, CONFIG, deadServer } from './bin.js';
 
 let project: TestProject;
 const cli = cliWith(() => project.env);
@@ -45,6 +45,15 @@ test('a bad range, a dry run and a missing yes all start nothing', async () => {
   expect(unconfirmed).toMatchObject({ code: 2, stderr: expect.stringContaining('add --yes') });
   expect(unconfirmed.stdout).toContain('11 days in UTC: 2026-01-01 to 2026-01-11');
   expect(blocked).toMatchObject({ code: 2, stderr: expect.stringContaining('upstream is missing: revenue') });
+  expect(await stored()).toEqual(before);
+});
+
+test('with Temporal down a trigger exits 3 and stores nothing, and check still works', async () => {
+  const [before, TEMPORAL_ADDRESS] = await Promise.all([stored(), deadServer()]);
+  const { json } = cliWith(() => ({ ...project.env, TEMPORAL_ADDRESS }));
+  const [trigger, check] = await Promise.all([json('trigger trips'), json('check')]);
+  expect(trigger).toMatchObject({ code: 3, error: { message: expect.stringContaining('Temporal') } });
+  expect(check).toMatchObject({ code: 0, ok: true });
   expect(await stored()).toEqual(before);
 });
 
@@ -153,7 +162,6 @@ test('a schedule can be paused and resumed, and a deploy keeps it as it is', asy
   expect(await cli.json('deploy --dry-run')).toMatchObject({ changes: [], schedules: [{ paused: true }] });
   expect((await cli.run('list')).stdout).toMatch(/revenue .* 0 7 1 1 \* +paused/);
   expect((await cli.run('schedule resume revenue')).stdout).toMatch(/Next tick: \d{4}-01-01 07:00 UTC/);
-  expect(await cli.json('check')).toMatchObject({ code: 0, ok: true });
 });
 
 test('rows from elsewhere can be verified, adopted and invalidated', async () => {

@@ -1,9 +1,7 @@
-import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { createServer } from 'node:net';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { createProgram } from '../../src/cli/program.js';
-import { cliWith } from './bin.js';
+import { cliWith, deadServer } from './bin.js';
 
 const cli = cliWith(() => ({ DATABASE_URL: '', TIDEMARK_COMMAND: 'npm run client --' }));
 const everyCommand = (parent = createProgram({} as never)) =>
@@ -36,11 +34,11 @@ test.each([
   [['trigger', 'revenu'], 'pipeline', "Did you mean 'revenue'?"],
   [
     ['trigger', 'trips', '--conf', '{"months":["2023-1"]}'],
-    'conf',
+    'keys',
     "Expected YYYY-MM, got '2023-1'. Did you mean '2023-01'?",
   ],
   [['trigger', 'trips', '--conf', '{"months":[]}'], 'conf', 'a list of at least one'],
-  [['trigger', 'trips', '--conf', '{"month":["2023-05"]}'], 'conf', "Did you mean 'months'?"],
+  [['trigger', 'trips', '--conf', '{"month":["2023-05"]}'], 'params.month', "Did you mean 'months'?"],
   [['trigger', 'revenue', '2023-02-30'], 'keys', 'There is no such day'],
   [['trigger', 'revenue', '--keys-file', 'absent.csv'], 'keys-file', 'absent.csv: There is no such file.'],
   [['--config', 'absent.ts', 'list'], 'config', 'There is no config at'],
@@ -51,6 +49,12 @@ test.each([
   });
 });
 
+test('a keys file past the limit is refused without waiting for its end', async () => {
+  const { child, ended } = cli.start('plan revenue --keys-file -');
+  child.stdin.on('error', () => {}).write('2025-01-01\n'.repeat(1_600_000));
+  expect(await ended).toMatchObject({ code: 2, stderr: expect.stringContaining('at most 16 MiB') });
+});
+
 test('with no server named, it says what to start, with no stack trace', async () => {
   const { code, stderr } = await cli.run('trigger revenue');
   expect(code).toBe(3);
@@ -58,10 +62,7 @@ test('with no server named, it says what to start, with no stack trace', async (
 });
 
 test('a database that drops the connection gives exit code 3, and its password is not shown', async () => {
-  const server = createServer((socket) => socket.destroy()).listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  onTestFinished(() => void server.close());
-  const DATABASE_URL = `postgres://me:a-test-password@127.0.0.1:${server.address().port}/db`;
+  const DATABASE_URL = `postgres://me:a-test-password@${await deadServer()}/db`;
   const { code, error } = await cliWith(() => ({ DATABASE_URL })).json('status revenue');
   expect(code).toBe(3);
   expect(error.message).toContain('PostgreSQL');

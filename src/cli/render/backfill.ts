@@ -17,7 +17,7 @@ import {
   present,
   table,
 } from './layout.js';
-import { holdUp, progressBar, tally, waitingFor } from './progress.js';
+import { hasEnded, holdUp, progressBar, tally, waitingFor } from './progress.js';
 import { fromNow, length, moment } from './time.js';
 
 export function backfills(list: BackfillSummary[]): Text[] {
@@ -47,7 +47,7 @@ export function backfill(details: BackfillDetails): Text[] {
     Asked: `${moment(details.createdAt)} by ${details.actor}`,
     Reason: details.reason,
     Active: firstFew(details.active, 8, ({ key, state, step, why }) =>
-      join([key, step, inState(state, why ?? state)]),
+      join([key, step, state !== 'running' && inState(state, why ?? state)]),
     ),
     Finish: finishesAt && `about ${moment(finishesAt)}`,
     Ended: endedAt && moment(endedAt),
@@ -57,7 +57,7 @@ export function backfill(details: BackfillDetails): Text[] {
     [text`${bold(id)}: ${stateOf(details)}`, ...facts],
     events(details.events.slice(-10).map((event) => ({ ...event, backfill: null }))),
     failures(details),
-    present([...(details.pausedItself || endedAt ? nextSteps(details) : [holdUp(details)])]),
+    details.pausedItself || hasEnded(details) ? nextSteps(details) : present([holdUp(details)]),
   );
 }
 
@@ -70,7 +70,7 @@ export function started({ id, total, url }: BackfillDetails, isNew: boolean): Te
 }
 
 export function detached(details: BackfillDetails): Text[] {
-  if (details.endedAt) return outcome(details);
+  if (hasEnded(details)) return outcome(details);
   return present([holdUp(details), hint('Follow it', commandLine('wait', details.id))]);
 }
 
@@ -84,9 +84,9 @@ export function leftRunning(details: BackfillDetails): Text[] {
 
 /** How a backfill stands just after `pause`, `resume`, `cancel` or `retry`. */
 export function steered(details: BackfillDetails): Text[] {
-  const { id, state, running, endedAt } = details;
+  const { id, state, running } = details;
   const headline = text`${bold(id)}: ${stateOf(details)}, ${tally(details)}.`;
-  if (endedAt) return [headline];
+  if (hasEnded(details)) return [headline];
   if (state !== 'paused') return [headline, ...detached(details)];
   const finishing = running > 0 && `${plural(running, 'running partition')} will finish first.`;
   return present([headline, finishing, hint('Resume it', commandLine('resume', id))]);

@@ -9,7 +9,14 @@ export function progressBar({ done, failed, total }: BackfillSummary): Text {
   return bar(done + failed.length, total, 24);
 }
 
-export function tally({ done, total, failed, cancelled, finishesAt, workers }: BackfillDetails): Text {
+export function hasEnded({ state }: BackfillSummary): boolean {
+  return state === 'done' || state === 'failed' || state === 'cancelled';
+}
+
+export function tally(details: BackfillDetails): Text {
+  const { state, done, total, failed, finishesAt, workers } = details;
+  // Waiting runs hear of a cancel a moment after it shows.
+  const cancelled = state === 'cancelled' ? total - done - failed.length : details.cancelled;
   const left = finishesAt && workers > 0 ? Date.parse(finishesAt) - Date.now() : 0;
   return join(
     [
