@@ -1,44 +1,22 @@
-import { once } from 'node:events';
-import { connect, createServer, type AddressInfo } from 'node:net';
 import { daily, pipeline, startWorker, table } from 'tidemark';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { gate, startProject } from '../support/project.js';
+import { startProxy } from '../support/proxy.js';
 import { amounts, amountsTable, days } from './fixtures.js';
 
 const partitions = daily({ since: '2025-01-01' });
-
-/** Passes connections through to PostgreSQL, but drops the answer to the first COMMIT of a load. */
-async function cutAfterCommit(url: string) {
-  const { hostname, port } = new URL(url);
-  const state = { cuts: 0, url };
-  const proxy = createServer((client) => {
-    const server = connect(Number(port), hostname);
-    let isLoading = false;
-    for (const socket of [client, server])
-      socket.on('error', () => {}).on('close', () => [client, server].map((end) => end.destroy()));
-    client.on('data', (data) => ((isLoading ||= data.includes('record_load')), server.write(data)));
-    server.on('data', (data) =>
-      isLoading && data.includes('COMMIT') && state.cuts++ === 0 ? client.destroy() : client.write(data),
-    );
-  });
-  await once(proxy.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void proxy.close());
-  state.url = Object.assign(new URL(url), {
-    host: `127.0.0.1:${(proxy.address() as AddressInfo).port}`,
-  }).href;
-  return state;
-}
 
 test('a write whose commit is never acknowledged leaves one copy, and the source is not asked again', async () => {
   let pulls = 0;
   const loader = amounts(() => ++pulls);
   const project = await startProject([loader], { workers: 0 });
-  const proxy = await cutAfterCommit(project.db.url);
+  const proxy = await startProxy(project.db.url);
+  const cut = proxy.cut('record_load', 'COMMIT');
   const env = { ...project.env, DATABASE_URL: proxy.url };
   project.workers.push(await startWorker({ config: project.tidemark.config, env, logTo: { write() {} } }));
 
   expect(await project.load(loader, '2025-01-01')).toMatchObject({ state: 'done' });
-  expect(proxy.cuts).toBeGreaterThan(0);
+  await cut;
   expect(pulls).toBe(1);
   expect(await project.query('select * from amounts')).toEqual([{ day: '2025-01-01', amount: 1 }]);
 });

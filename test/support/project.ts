@@ -34,7 +34,10 @@ export async function openProject(definition: Definition, options: ProjectOption
   const workers: RunningWorker[] = [];
   const processes: ChildProcess[] = [];
   const logs: Record<string, unknown>[] = [];
-  const temporal = new Client({ connection: await Connection.connect({ address: env.TEMPORAL_ADDRESS }) });
+  // A history may be larger than gRPC's default limit.
+  const channelArgs = { 'grpc.max_receive_message_length': -1 };
+  const connection = await Connection.connect({ address: env.TEMPORAL_ADDRESS, channelArgs });
+  const temporal = new Client({ connection });
 
   async function connectWith(given: Definition) {
     const client = await connect({ config: configOf(given), env, actor: 'tester' });

@@ -1,0 +1,115 @@
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { WorkflowNotFoundError } from '@temporalio/client';
+import { expect } from 'vitest';
+import { workflowIds } from '../../dist/src/protocol.js';
+import { ignoring } from '../../dist/src/runtime/temporal.js';
+import { LEASE } from '../../dist/src/store/runs.js';
+import { status } from '../support/source.js';
+import { persist, type Stage } from './stage.js';
+import type { Point } from './workload.config.js';
+
+/** What the seed decides about one fault. */
+export interface Draw {
+  point: Point;
+  /** From 0 to 99. */
+  roll: number;
+}
+
+/** It waits for work to strike, and resolves once what it broke is back. */
+type Fault = (stage: Stage, draw: Draw) => Promise<unknown>;
+
+/** Signals a worker that is in the middle of a step, and takes it out of other faults' reach. */
+async function strike(stage: Stage, point: Point, signal: NodeJS.Signals) {
+  const { worker, answer } = await stage.catchRequest(point);
+  stage.healthy.delete(worker);
+  worker.kill(signal);
+  answer();
+  return worker;
+}
+
+const crash =
+  (name: 'postgres' | 'temporal'): Fault =>
+  async (stage, { point, roll }) => {
+    const { answer } = await stage.catchRequest(point);
+    answer();
+    await stage[name].kill();
+    await sleep(roll * 20);
+    await stage[name].start();
+  };
+
+const answering =
+  (...answers: (() => unknown)[]): Fault =>
+  async (stage, { roll }) =>
+    (await stage.catchRequest('page')).answer(answers[roll % answers.length]());
+
+export const FAULTS: Record<string, Fault> = {
+  async 'kill a worker'(stage, { point }) {
+    await strike(stage, point, 'SIGKILL');
+    await stage.addWorker();
+  },
+
+  async 'stop a worker'(stage, { point }) {
+    const worker = await strike(stage, point, 'SIGTERM');
+    expect(await once(worker, 'exit'), 'a worker exits cleanly on SIGTERM').toEqual([0, null]);
+    await stage.addWorker();
+  },
+
+  async 'freeze a worker'(stage, { point }) {
+    const worker = await strike(stage, point, 'SIGSTOP');
+    const from = Date.now();
+    await sleep(LEASE + 2000);
+    worker.kill('SIGCONT');
+    stage.freezes.push({ pid: worker.pid!, from, until: Date.now() });
+    stage.healthy.add(worker);
+  },
+
+  'kill PostgreSQL': crash('postgres'),
+  'kill Temporal': crash('temporal'),
+
+  'cut after a COMMIT': ({ proxy }) => proxy.cut('record_load', 'COMMIT'),
+  'cut after a claim or a grant': ({ proxy }, { roll }) =>
+    roll % 2 ? proxy.cut('claim_run', '"keptBytes"') : proxy.cut('grant_requests', '"numbers"'),
+
+  'answer 500': answering(() => status(500)),
+  'answer 429': answering(
+    () => status(429),
+    () => status(429, { 'retry-after': '1' }),
+  ),
+  'answer garbage': answering(
+    () => new Response('<h1>Down for maintenance</h1>'),
+    () => new Response('{"edition": 1, "positions": [0, 1'),
+    () => ({ positions: 'none' }),
+  ),
+  'answer nothing': answering(
+    () => new Promise(() => {}),
+    () => 'reset',
+  ),
+
+  'stall a write past its timeout': (stage) => stage.catchRequest('transaction'),
+
+  // A thawed worker sees by its own clock that it is too late. This one has only the fence to tell it.
+  async 'terminate a run as it writes'(stage) {
+    const { id, temporal, query } = stage.project;
+    const { request, answer } = await stage.catchRequest('write');
+    const { name, key, run } = request.query;
+    const number = Number(run.split('-').at(-1));
+    stage.terminatedRuns.add(run);
+    const workflow = temporal.workflow.getHandle(workflowIds.run(id, name, key, number));
+    await persist(() => workflow.terminate().catch(ignoring(WorkflowNotFoundError)));
+    await expect
+      .poll(() => query('select from tidemark.runs where id = $1 and ended_at is null', [number]))
+      .toEqual([]);
+    answer();
+  },
+
+  async 'pause a backfill'({ project: { tidemark } }, { roll }) {
+    const { backfills } = await persist(() => tidemark.backfills({ active: true }));
+    if (backfills.length === 0) return;
+    const backfill = tidemark.backfill(backfills[roll % backfills.length].id);
+    const unlessEnded = (error: Error) => expect(error.message).toMatch(/it is (done|failed)/);
+    await persist(() => backfill.pause().catch(unlessEnded));
+    await sleep(2000);
+    await persist(() => backfill.resume().catch(unlessEnded));
+  },
+};

@@ -1,0 +1,78 @@
+// Everything that a fault can be done to: servers, workers, their connections and the source.
+import type { ChildProcess } from 'node:child_process';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { startProject } from '../support/project.js';
+import { startProxy } from '../support/proxy.js';
+import { startSource, type Received } from '../support/source.js';
+import { startOwnServers } from './servers.js';
+import { PAGES, ROWS_PER_PAGE, type Point } from './workload.config.js';
+
+const CONFIG = fileURLToPath(new URL('workload.config.ts', import.meta.url));
+const WORKERS = 3;
+
+/** How long the source takes over a page, so that runs which overlap are seen to. */
+export const LATENCY = 40;
+
+export type Stage = Awaited<ReturnType<typeof setStage>>;
+
+/** A request that is held until it is answered, and the worker that sent it. */
+export interface Caught {
+  request: Received;
+  worker: ChildProcess;
+  /** With no argument, the source gives its proper answer. */
+  answer(instead?: unknown): void;
+}
+
+export const pidOf = ({ headers }: Received) => Number(headers['x-trace-pid']);
+
+export async function setStage() {
+  const { postgres, temporal, db } = await startOwnServers();
+  /** The workers that no fault is busy with. */
+  const healthy = new Set<ChildProcess>();
+  const traps: { point: Point; spring: (caught: Caught) => void }[] = [];
+  let edition = 0;
+
+  const source = await startSource(async (request) => {
+    const first = Number(request.query.page) * ROWS_PER_PAGE;
+    const proper = {
+      edition: ++edition,
+      positions: Array.from({ length: ROWS_PER_PAGE }, (_, index) => first + index),
+      more: Number(request.query.page) + 1 < PAGES,
+    };
+    if (request.query.page) await sleep(LATENCY);
+    const worker = [...healthy].find(({ pid }) => pid === pidOf(request));
+    const index = traps.findIndex(({ point }) => request.path.startsWith(`/${point}`));
+    if (!worker || index < 0) return proper;
+    const [trap] = traps.splice(index, 1);
+    return (await new Promise((answer) => trap.spring({ request, worker, answer }))) ?? proper;
+  });
+  const proxy = await startProxy(db.url);
+  const project = await startProject(CONFIG, { db, workers: 0, env: { SOURCE_URL: source.url } });
+
+  const stage = {
+    ...{ postgres, temporal, source, proxy, project, healthy },
+    freezes: [] as { pid: number; from: number; until: number }[],
+    terminatedRuns: new Set<string>(),
+
+    catchRequest: (point: Point) => new Promise<Caught>((spring) => traps.push({ point, spring })),
+
+    /** A worker refuses to start while a server is down, so this tries again, as a supervisor would. */
+    async addWorker() {
+      healthy.add(await persist(() => project.spawnWorker(CONFIG, { DATABASE_URL: proxy.url })));
+    },
+  };
+  await Promise.all(Array.from({ length: WORKERS }, stage.addWorker));
+  return stage;
+}
+
+/** Repeats the test's own call while a fault keeps it from getting through. */
+export async function persist<T>(work: () => Promise<T>, until = Date.now() + 120_000): Promise<T> {
+  try {
+    return await work();
+  } catch (error) {
+    if (Date.now() > until) throw error;
+    await sleep(200);
+    return persist(work, until);
+  }
+}
