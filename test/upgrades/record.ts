@@ -1,0 +1,122 @@
+// `npm run fixtures` records this release's workflow histories and this schema's dump, if they are missing.
+// Those that exist may have been released, so only `npm run fixtures -- --update` replaces them.
+import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
+import { dirname, join, relative } from 'node:path';
+import { gzipSync } from 'node:zlib';
+import { daily, pipeline, type Backfill } from 'tidemark';
+import { expect, test } from 'vitest';
+import { WAKE_SIGNAL, workflowIds } from '../../dist/src/protocol.js';
+import { SCHEMA_VERSION } from '../../dist/src/store/migrate.js';
+import { version } from '../../package.json';
+import { days } from '../engine/fixtures.js';
+import { startProject, type TestProject } from '../support/project.js';
+import { backdate, captureDump, captureHistory } from './capture.js';
+import { dumpName, HISTORIES, readReports, sales, SCHEMAS, TROUBLE } from './scenario.js';
+
+function save(path: string, content: string | Buffer) {
+  const isKept = existsSync(path) && !process.env.OVERWRITE;
+  process.stderr.write(`${isKept ? 'Kept (--update replaces it)' : 'Wrote'} ${relative('.', path)}\n`);
+  if (isKept) return;
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(path, content);
+}
+
+async function saveHistory({ temporal }: TestProject, name: string, workflowId: string, runId?: string) {
+  const history = await captureHistory(temporal.workflow.getHandle(workflowId, runId));
+  save(join(HISTORIES, version, `${name}.json.gz`), gzipSync(history));
+}
+
+/** Saves a backfill's history and its newest run's, once Temporal has the event that shows this state. */
+async function saveBoth(project: TestProject, name: string, backfill: Backfill, runEvent: string) {
+  const { id, pipeline, workflowId } = await backfill.show();
+  const newest = async () => {
+    const [run] = await project.query<{ id: number; key: string }>(
+      'select id, key from tidemark.runs where backfill = $1 and attempt_scheduled_at is not null order by id desc',
+      [id],
+    );
+    return workflowIds.run(project.id, pipeline, run.key, run.id);
+  };
+  await expect
+    .poll(async () => captureHistory(project.temporal.workflow.getHandle(await newest())))
+    .toContain(`"${runEvent}EventAttributes"`);
+  await saveHistory(project, `run-${name}`, await newest());
+  await saveHistory(project, `backfill-${name}`, workflowId);
+}
+
+async function closed({ temporal }: TestProject, backfill: Backfill) {
+  await temporal.workflow
+    .getHandle((await backfill.result()).workflowId)
+    .result()
+    .catch(() => {});
+  return backfill;
+}
+
+test('a project with work in flight', async () => {
+  const project = await startProject([sales(TROUBLE)]);
+  const { id, db, query, tidemark, temporal } = project;
+  const schedule = temporal.schedule.getHandle(`sales@${id}`);
+  await schedule.backfill({ start: new Date('2025-02-01'), end: new Date('2025-02-02') });
+  await expect.poll(() => query('select from sales')).toHaveLength(1);
+  const [{ action }] = (await schedule.describe()).info.recentActions;
+  await temporal.workflow.getHandle(action.workflow.workflowId).result();
+  await saveHistory(project, 'tick', action.workflow.workflowId);
+  await tidemark.pauseSchedule('sales', { reason: 'upgrade' });
+
+  const failed = await project.backfill('sales', { ...days(2), reason: 'load history' });
+  await saveBoth(project, 'failed', await closed(project, failed), 'workflowExecutionFailed');
+  await tidemark.invalidate('sales', { keys: ['2025-01-01'], reason: 'wrong rates' });
+
+  const retrying = await project.backfill('sales', days(1, 3));
+  await saveBoth(project, 'waiting-for-retry', retrying, 'timerStarted');
+  // Backfills may make nine requests, which leaves this one a day and a half.
+  const starved = await project.backfill('sales', days(4, 4));
+  await expect.poll(() => starved.show()).toMatchObject({ state: 'waiting', done: 1 });
+  await saveBoth(project, 'waiting-for-quota', starved, 'timerStarted');
+
+  await project.workers[0].stop();
+  await backdate(db);
+  const name = join(SCHEMAS, dumpName(SCHEMA_VERSION));
+  save(`${name}.json`, `${JSON.stringify(await readReports(db), null, 1)}\n`);
+  save(`${name}.sql`, await captureDump(db));
+});
+
+test('backfills that are steered', async () => {
+  let tries = 0;
+  const flaky = pipeline('flaky', { partitions: daily({ since: '2025-01-01' }), retry: { delay: '1s' } })
+    .step('pull', () => (++tries > 1 ? tries : Promise.reject(new Error('The source answered 500'))))
+    .run('send', () => {});
+  const project = await startProject([flaky]);
+  const { temporal } = project;
+  const retried = await project.backfill(flaky, days(1));
+  await saveBoth(project, 'retried', await closed(project, retried), 'timerFired');
+
+  async function startPaused(first: number) {
+    const backfill = await project.backfill(flaky, { ...days(2, first), at: new Date(Date.now() + 3000) });
+    const workflow = temporal.workflow.getHandle((await backfill.pause()).workflowId);
+    await expect.poll(() => backfill.show()).toMatchObject({ active: [{ why: 'paused' }] });
+    return { backfill, workflow };
+  }
+
+  const long = await startPaused(2);
+  await saveBoth(project, 'paused', long.backfill, 'activityTaskCompleted');
+  // Temporal suggests continuing as new at 4 MiB too, which spares us a history of a thousand runs.
+  for (let mebibytes = 0; mebibytes < 5; mebibytes++)
+    await long.workflow.signal(WAKE_SIGNAL, ' '.repeat(2 ** 20));
+  const { workflowId, runId } = await long.workflow.describe();
+  await long.backfill.resume();
+  await closed(project, long.backfill);
+  expect((await temporal.workflow.getHandle(workflowId, runId).describe()).status.name).toBe(
+    'CONTINUED_AS_NEW',
+  );
+  await saveHistory(project, 'backfill-continued-as-new', workflowId, runId);
+  await saveBoth(project, 'resumed', long.backfill, 'workflowExecutionCompleted');
+
+  const cancelled = await startPaused(4);
+  await cancelled.workflow.cancel();
+  await saveBoth(
+    project,
+    'cancelled',
+    await closed(project, cancelled.backfill),
+    'workflowExecutionCanceled',
+  );
+});

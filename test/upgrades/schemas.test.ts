@@ -1,0 +1,94 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { Database } from '../../dist/src/store/database.js';
+import { migrate, SCHEMA_VERSION } from '../../dist/src/store/migrate.js';
+import { freshDatabase, type TestDatabase } from '../support/database.js';
+import { startProject } from '../support/project.js';
+import { dumpName, readReports, sales, SCHEMAS } from './scenario.js';
+
+const versions = Array.from({ length: SCHEMA_VERSION }, (_, index) => index + 1);
+const fixture = (version: number, ending: string) =>
+  readFileSync(join(SCHEMAS, dumpName(version) + ending), 'utf8');
+
+async function emptyDatabase() {
+  const db = await freshDatabase();
+  onTestFinished(db.drop);
+  return db;
+}
+
+async function upgrade({ url }: TestDatabase) {
+  const db = new Database(url, 1);
+  await db.transaction(migrate).finally(() => db.close());
+}
+
+async function rowsByTable({ query }: TestDatabase) {
+  const tables = await query<{ name: string }>(
+    `select schemaname || '.' || tablename as name from pg_tables where schemaname in ('tidemark', 'public')`,
+  );
+  const rows = new Map<string, object[]>();
+  for (const { name } of tables) rows.set(name, await query(`table ${name}`));
+  return rows;
+}
+
+async function definitions({ query }: TestDatabase) {
+  const rows = await query<{ text: string }>(
+    `select concat_ws(' ', table_name, column_name, udt_name, is_nullable, column_default) as text
+       from information_schema.columns where table_schema = 'tidemark'
+     union select indexdef from pg_indexes where schemaname = 'tidemark'
+     union select translate(definition, '()', '') from pg_views where schemaname = 'tidemark'
+     union select pg_get_constraintdef(oid) from pg_constraint where connamespace = 'tidemark'::regnamespace
+     union select pg_get_functiondef(oid) from pg_proc where pronamespace = 'tidemark'::regnamespace
+     order by 1`,
+  );
+  return rows.map(({ text }) => text);
+}
+
+test.for(versions)(
+  'a dump of schema version %i migrates whole, and its open backfills go on',
+  async (version) => {
+    const [db, fresh] = [await emptyDatabase(), await emptyDatabase()];
+    await db.query(fixture(version, '.sql'));
+    const before = await rowsByTable(db);
+    await Promise.all([db, fresh].map(upgrade));
+
+    const advice =
+      "A released migration is never edited. For an unreleased one: 'npm run fixtures -- --update'";
+    expect(await definitions(db), advice).toEqual(await definitions(fresh));
+    const after = await rowsByTable(db);
+    for (const [table, rows] of before)
+      expect(after.get(table), table).toEqual(
+        expect.arrayContaining(rows.map((row) => expect.objectContaining(row))),
+      );
+    expect(await readReports(db)).toMatchObject(JSON.parse(fixture(version, '.json')));
+
+    // This Temporal has never seen the project, so its open backfills need their workflows again.
+    await db.query(
+      'update tidemark.project set id = gen_random_uuid(); update tidemark.backfills set launched = false',
+    );
+    const open = await db.query<{ id: string }>(
+      'select id from tidemark.backfills where ended_at is null order by created_at',
+    );
+    const project = await startProject([sales()], { db });
+    // Two requests a day: neither the stored result nor the kept page is asked for again.
+    expect(await Promise.all(open.map(({ id }) => project.tidemark.backfill(id).result()))).toMatchObject([
+      { state: 'done', done: 1, requests: 2 },
+      { state: 'done', done: 4, requests: 8 },
+    ]);
+    expect(await db.query('select amount from sales')).toEqual(Array(7).fill({ amount: 3 }));
+    const { findings } = await project.tidemark.verify('sales');
+    expect(findings.filter(({ kind }) => kind !== 'gap')).toEqual([]);
+  },
+);
+
+test('a worker refuses a newer schema, while it runs and when it starts, and so does a client', async () => {
+  const project = await startProject([sales()]);
+  await project.query('insert into tidemark.migrations (version) values ($1)', [SCHEMA_VERSION + 1]);
+  const refusal = `schema version ${SCHEMA_VERSION + 1}, which is newer than this release's ${SCHEMA_VERSION}`;
+
+  await expect(project.workers[0].done).rejects.toThrow(refusal);
+  await expect(project.startWorker()).rejects.toThrow(refusal);
+  const client = await project.connect([sales()]);
+  await expect(client.deploy()).rejects.toThrow(refusal);
+  await expect(client.trigger('sales')).rejects.toThrow(refusal);
+});
