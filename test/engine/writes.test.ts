@@ -136,3 +136,10 @@ test('a damaged table is verified, adopted where it is sound, and repaired', asy
   expect(await tidemark.prune({ olderThan: '0s' })).toMatchObject({ backfills: 1, runs: 2 });
   expect((await tidemark.status(loader, days(4))).counts).toMatchObject({ done: 2, stale: 2 });
 });
+
+test("a table may have the name of one of the engine's own", async () => {
+  const loader = amounts(() => 1, { name: 'events' });
+  const project = await startProject([loader]);
+  expect(await project.load(loader, '2025-01-01')).toMatchObject({ state: 'done' });
+  expect(await project.query('table public.events')).toEqual([{ day: '2025-01-01', amount: 1 }]);
+});
