@@ -86,7 +86,11 @@ export const FAULTS: Record<string, Fault> = {
     () => 'reset',
   ),
 
-  'stall a write past its timeout': (stage) => stage.catchRequest('transaction'),
+  async 'stall a write past its timeout'(stage) {
+    const { answer } = await stage.catchRequest('transaction');
+    await sleep(6000);
+    answer();
+  },
 
   // A thawed worker sees by its own clock that it is too late. This one has only the fence to tell it.
   async 'terminate a run as it writes'(stage) {
