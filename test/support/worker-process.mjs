@@ -3,3 +3,5 @@ import { startWorker } from 'tidemark';
 const worker = await startWorker({ logTo: process.stdout });
 process.once('SIGTERM', () => worker.stop());
 await worker.done;
+// As the CLI does: a step that was handed over may have left a socket open.
+process.exit();
