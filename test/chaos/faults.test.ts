@@ -25,8 +25,9 @@ async function doFaults(stage: Stage) {
   const point = fc.constantFrom('page', 'write', 'transaction');
   const draws = draw(fc.record({ point, roll: fc.nat(99), gap: fc.nat(1500) }), count);
   const latest = new Map<string, Promise<unknown>>();
-  // Faults slow the work down, so first it gets to press against its quota.
-  await stage.source.received(4 * api.limit);
+  // Faults slow the work down, so first it gets to press against its quota and the fence at full speed.
+  await stage.source.received(5 * api.limit);
+  await FAULTS['terminate a run as it writes'](stage, draws[0]);
   for (const [index, { gap, ...chosen }] of draws.entries()) {
     const kind = order[index];
     await Promise.all([latest.get(kind), sleep(gap)]);
@@ -110,6 +111,14 @@ test(
     const bulk = requests.filter(({ query }) => query.key.startsWith('2025-01'));
     expect.soft(busiest(requests, api.per), 'requests in a window').toBeLessThanOrEqual(api.limit);
     expect.soft(busiest(bulk, api.per), 'by backfills').toBeLessThanOrEqual(api.limit - api.reserve);
+    // The margin would hide from the source a grant that is only a little early.
+    const grants = await query<{ at: number }>(
+      'select extract(epoch from at)::float8 * 1000 as at from granted where not live order by 1',
+    );
+    expect(grants.length).toBeGreaterThanOrEqual(bulk.length);
+    expect
+      .soft(busiest(grants, api.per + api.margin - 1), 'grants')
+      .toBeLessThanOrEqual(api.limit - api.reserve);
     for (const name of PIPELINES) {
       const atOnce = busiest(requests.filter(({ query }) => query.name === name));
       expect.soft(atOnce, `runs of ${name} at once`).toBeLessThanOrEqual(CONCURRENCY);

@@ -92,19 +92,19 @@ export const FAULTS: Record<string, Fault> = {
     answer();
   },
 
-  // A thawed worker sees by its own clock that it is too late. This one has only the fence to tell it.
+  // A thawed worker sees by its own clock that it is too late. This one has only the fence to tell it,
+  // provided that it writes before its first heartbeat.
   async 'terminate a run as it writes'(stage) {
     const { id, temporal, query } = stage.project;
     const { request, answer } = await stage.catchRequest('write');
     const { name, key, run } = request.query;
     const number = Number(run.split('-').at(-1));
     stage.terminatedRuns.add(run);
+    // Its backfill would record this too, but on a busy machine only after that heartbeat.
+    await persist(() => query(`select tidemark.end_run($1, 'failed', null, 'Terminated')`, [number]));
+    answer();
     const workflow = temporal.workflow.getHandle(workflowIds.run(id, name, key, number));
     await persist(() => workflow.terminate().catch(ignoring(WorkflowNotFoundError)));
-    await expect
-      .poll(() => query('select from tidemark.runs where id = $1 and ended_at is null', [number]))
-      .toEqual([]);
-    answer();
   },
 
   async 'pause a backfill'({ project: { tidemark } }, { roll }) {

@@ -7,7 +7,7 @@ import { CONCURRENCY, PAGES, PIPELINES, ROWS_PER_PAGE } from './workload.config.
 
 const ROWS = PAGES * ROWS_PER_PAGE;
 
-/** Has the database note each write that commits in `writes`, and count requests as slowly as a real disk. */
+/** Has the database note what commits in `writes` and `granted`. Grants take as long as on a slow disk. */
 export async function installTriggers({ project }: Stage) {
   const noting = (name: string) =>
     `create trigger note after insert on ${name} for each row when (new.position = 0) execute function note();`;
@@ -18,11 +18,13 @@ export async function installTriggers({ project }: Stage) {
       return null;
     end $$;
     ${PIPELINES.map(noting).join('\n')}
+    create table granted (at timestamptz, live boolean);
     create function dawdle() returns trigger language plpgsql as $$ begin
-      perform pg_sleep(0.02);
+      insert into granted values (new.at, new.bulk_number is null);
+      perform pg_sleep(0.08);
       return null;
     end $$;
-    create trigger dawdle after insert on tidemark.grants execute function dawdle()`);
+    create trigger dawdle after insert on tidemark.grants for each row execute function dawdle()`);
 }
 
 export const PARTITIONS = `
@@ -78,7 +80,7 @@ export function meteredRequests({ source, freezes }: Stage) {
 }
 
 /** The most requests within any window, by default one in which they were all open at once. */
-export function busiest(requests: Received[], window = LATENCY / 2) {
+export function busiest(requests: { at: number }[], window = LATENCY / 2) {
   let oldest = 0;
   return requests.reduce((most, { at }, index) => {
     while (requests[oldest].at <= at - window) oldest++;

@@ -8,7 +8,7 @@ export const PAGES = 3;
 export const ROWS_PER_PAGE = 100;
 
 // The margin is wide because the source shares a busy machine, and may be slow to note an arrival.
-export const api = quota('api', { limit: 24, reserve: 4, per: '2s', margin: '1s' });
+export const api = quota('api', { limit: 18, reserve: 3, per: '2s', margin: '1s' });
 
 /** Where a worker calls the source: for a page, just before its write, and inside the write's transaction. */
 export type Point = 'page' | 'write' | 'transaction';
