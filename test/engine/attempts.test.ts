@@ -1,7 +1,7 @@
 // What happens to attempts that are late, lost or overtaken, with the test in the workers' place.
 import { expect, onTestFinished, test } from 'vitest';
 import { Database } from '../../dist/src/store/database.js';
-import { claimRun, Superseded } from '../../dist/src/store/runs.js';
+import { claimRun, recordLoad, Superseded } from '../../dist/src/store/runs.js';
 import { startProject } from '../support/project.js';
 import { amounts, days } from './fixtures.js';
 
@@ -66,4 +66,15 @@ test('a backfill that was cancelled between two runs is told to start no more', 
   const { project, db } = await withoutWorkers();
   await (await project.backfill(loader, days(2))).cancel();
   expect(await claimRun(db, 1, loader, 1)).toMatchObject({ state: 'cancelled', halt: true });
+});
+
+test('the fence refuses the load of an attempt that has been overtaken', async () => {
+  const { project, db } = await withoutWorkers();
+  await project.backfill(loader, days(1));
+  for (const time of [1, 2]) await claimRun(db, 1, loader, time);
+  const report = { run: 1, attempt: 1, requests: 0, spent: {}, workedMs: 0 };
+  const load = { entries: [{ target: '' }], version: 1, params: '{}', result: 'loaded' as const };
+
+  await expect(recordLoad(db, report, load)).rejects.toThrow(Superseded);
+  expect(await project.query('table tidemark.ledger')).toEqual([]);
 });

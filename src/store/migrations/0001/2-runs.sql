@@ -178,6 +178,7 @@ begin
   -- From here on the transaction holds rows that other runs need, so it must not outlast a frozen worker.
   perform set_config('idle_in_transaction_session_timeout', '10s', true);
   select * into r from tidemark.runs where id = p_run;
+  if not found then return false; end if;
 
   insert into tidemark.ledger as l
     (pipeline, key, target, starts_at, ends_at, token, row_count, fingerprint, version, params, inputs, backfill)
