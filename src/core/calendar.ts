@@ -101,7 +101,8 @@ export class Calendar {
   }
 
   partition({ key, start, end }: Span): Partition {
-    const local = (instant: number) => DateTime.fromMillis(instant, { zone: this.zone }) as DateTime<true>;
+    const local = (instant: number): DateTime<true> =>
+      DateTime.fromMillis(instant, { zone: this.zone }) as DateTime<true>;
     return { key, start: local(start), end: local(end) };
   }
 

@@ -32,7 +32,7 @@ export function loadSettings(overrides: Env = {}): Env {
 
 /** The settings in a file such as `.env`. None if it is absent. */
 export function readEnvFile(path: string): Env {
-  return existsSync(path) ? (parseEnv(new TextDecoder().decode(readFileSync(path))) as Env) : {};
+  return existsSync(path) ? parseEnv(new TextDecoder().decode(readFileSync(path))) : {};
 }
 
 /** Who is asking, for the record, unless a request says. */

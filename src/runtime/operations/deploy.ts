@@ -99,11 +99,10 @@ export async function setSchedulePaused(
     schedule = await notePaused(session, calendar, schedule, { ...author, paused, now });
 
     const note = [author.actor, author.reason].filter(Boolean).join(': ');
-    await temporal.call((client) =>
-      client.schedule
-        .getHandle(workflowIds.schedule(temporal.project, name))
-        [paused ? 'pause' : 'unpause'](note),
-    );
+    await temporal.call((client) => {
+      const handle = client.schedule.getHandle(workflowIds.schedule(temporal.project, name));
+      return paused ? handle.pause(note) : handle.unpause(note);
+    });
     return describePipeline(pipeline, true, schedule, now);
   });
 }
