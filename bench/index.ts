@@ -5,8 +5,9 @@ import { commandFigures } from './commands.js';
 import { asMarkdown, judge, type Figure } from './figure.js';
 import { parquetFigures } from './parquet.js';
 import { hasPeers, measurePeer } from './peers.js';
+import { quotaFigures } from './quota.js';
 
-const PARTS = ['backfill', 'parquet', 'commands'];
+const PARTS = ['backfill', 'quota', 'parquet', 'commands'];
 
 const options = new Command('npm run bench --')
   .description('Measures Tidemark beside its baselines. It needs Linux and an idle machine.')
@@ -27,8 +28,10 @@ async function part<T>(name: string, isWanted: boolean, measure: () => Promise<T
   return measure();
 }
 
-const airflow = await part('Airflow', withPeers && only.some((name) => name !== 'parquet'), () =>
-  measurePeer('Airflow', DAYS, CONCURRENCY),
+const airflow = await part(
+  'Airflow',
+  withPeers && (only.includes('backfill') || only.includes('commands')),
+  () => measurePeer('Airflow', DAYS, CONCURRENCY),
 );
 const prefect = await part('Prefect', withPeers && only.includes('backfill'), () =>
   measurePeer('Prefect', DAYS, CONCURRENCY),
@@ -37,6 +40,7 @@ const figures: (Figure[] | undefined)[] = [
   await part('backfills', only.includes('backfill'), () =>
     backfillFigures(quick ? 1 : 3, !quick, { airflow, prefect }),
   ),
+  await part('a quota', only.includes('quota'), quotaFigures),
   await part('Parquet loads', only.includes('parquet'), () => parquetFigures(!quick)),
   await part('commands', only.includes('commands'), () => commandFigures(airflow)),
 ];

@@ -19,10 +19,11 @@ const BIN = built('../src/cli/bin.js');
 
 export interface Stack {
   directory: string;
-  env: Record<string, string | undefined>;
   postgres: LocalPostgres;
   temporal: LocalTemporal;
   query: Query;
+  /** When each request reached the source. */
+  arrivals: number[];
   /** Runs the CLI to its end, and returns what it printed. */
   cli: (...args: string[]) => Promise<string>;
   startNode: (...args: string[]) => Child;
@@ -44,9 +45,11 @@ export async function withStack<T>(measure: (stack: Stack) => Promise<T>): Promi
     cleanups.push(() => db.close());
     const log = await open(join(directory, 'worker.log'), 'w');
     cleanups.push(() => log.close());
-    const source = createServer(({ url = '' }, response) =>
-      response.end(JSON.stringify({ day: url.slice(-10), cents: 123456 })),
-    );
+    const arrivals: number[] = [];
+    const source = createServer(({ url = '' }, response) => {
+      arrivals.push(performance.now());
+      response.end(JSON.stringify({ day: url.slice(-10), cents: 123456 }));
+    });
     await once(source.listen(0, '127.0.0.1'), 'listening');
     cleanups.push(() => source.close());
 
@@ -66,14 +69,15 @@ export async function withStack<T>(measure: (stack: Stack) => Promise<T>): Promi
       return child;
     };
     const startWorker = async (): Promise<Child> => {
+      const others = await countWorkers(db);
       const worker = startNode('--import', built('stalls.js'), BIN, 'worker');
-      while (worker.running() && (await countWorkers(db)) === 0) await sleep(100);
+      while (worker.running() && (await countWorkers(db)) <= others) await sleep(100);
       return worker;
     };
     await cli('deploy');
     return await measure({
       directory,
-      env,
+      arrivals,
       postgres,
       temporal,
       query: db.query,

@@ -1,4 +1,4 @@
-import { daily, defineConfig, hourly, monthly, parquet, pipeline, table } from 'tidemark';
+import { daily, defineConfig, hourly, monthly, parquet, pipeline, quota, table } from 'tidemark';
 import { TRIP_COLUMNS } from './trips.js';
 
 const { BENCH_API, BENCH_FILES } = process.env;
@@ -24,4 +24,12 @@ const hours = pipeline('hours', { partitions: hourly({ since: '2014-01-01T00' })
   () => [{ amount: 1 }],
 );
 
-export default defineConfig({ pipelines: [days, trips, hours] });
+const metered = pipeline('metered', { partitions: daily({ since: '2025-01-01' }), concurrency: 4 }).run(
+  'pull',
+  async ({ partition, fetch }) => {
+    for (const page of [1, 2, 3]) await fetch(`${BENCH_API}/pages/${page}/${partition.key}`);
+  },
+  { quota: quota('source', { limit: 50, per: '3s', reserve: 5 }) },
+);
+
+export default defineConfig({ pipelines: [days, trips, hours, metered] });
