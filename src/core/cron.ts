@@ -32,7 +32,7 @@ export interface DayRule {
   daysOfWeek?: number[];
 }
 
-/** A five-field cron in a zone. It fires when Temporal does: never at a skipped time, twice at a repeated one. */
+/** A five-field cron in a zone. It never fires at a skipped time, and may fire twice at a repeated one. */
 export class Cron {
   readonly minutes: number[];
   readonly hours: number[];
@@ -72,6 +72,12 @@ export class Cron {
       const instants = walls.flatMap((wall) => zone.instantsOf(wall)).sort((a, b) => a - b);
       yield* instants.filter((instant) => after < instant && instant <= until);
     }
+  }
+
+  /** Those that Temporal is sure to deliver. East of UTC it drops some of a repeated hour's. */
+  sureTicks(after: number, until: number): number[] {
+    const zone = Zone.named(this.zone);
+    return [...this.ticks(after, until)].filter((at) => zone.instantsOf(zone.wallTimeAt(at)).length === 1);
   }
 
   next(after: number, count: number): number[] {

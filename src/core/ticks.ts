@@ -42,7 +42,7 @@ function inTurn(calendar: Calendar, times: number[], watermark: number): Tick[] 
 /** The ticks up to `until` that should have come, and have not. */
 export function ticksOwed(calendar: Calendar, schedule: ScheduleState, until: number): Tick[] {
   if (schedule.paused) return [];
-  const times = [...new Cron(schedule.cron, schedule.zone).ticks(schedule.tickedUntil, until)];
+  const times = new Cron(schedule.cron, schedule.zone).sureTicks(schedule.tickedUntil, until);
   return inTurn(calendar, times, schedule.watermark);
 }
 

@@ -63,10 +63,20 @@ describe('ticks', () => {
 
   test('a tick that it repeats answers for the same day, which is then done', () => {
     const subject = dailyIn('America/New_York', '30 1 * * *');
-    expect(loads(subject, '2024-11-02T12:00Z', '2024-11-04T12:00Z')).toEqual([
+    const now = at('2024-11-02T12:00Z');
+    expect(nextTicks(subject, deployedSchedule(subject, now), now).map(({ loads }) => loads)).toEqual([
       ['2024-11-02'],
       ['2024-11-02'],
       ['2024-11-03'],
+    ]);
+  });
+
+  test('a tick that Temporal drops in a repeated hour is not missed, and the next one loads its partition', () => {
+    const partitions = hourly({ since: '2020-01-01T00', zone: 'Europe/Berlin' });
+    const subject = define({ partitions, schedule: '@hourly' });
+    expect(loads(subject, '2024-10-27T00:00Z', '2024-10-27T01:59Z')).toEqual([]);
+    expect(loads(subject, '2024-10-27T00:00Z', '2024-10-27T02:00Z')).toEqual([
+      ['2024-10-27T02', '2024-10-27T02+0100'],
     ]);
   });
 

@@ -97,14 +97,18 @@ describe('deploy', () => {
     }
   });
 
-  test('gives Temporal the same times that Tidemark reckons with, over daylight saving too', async () => {
+  test('has Temporal deliver every tick that Tidemark counts on, and others only as the clocks go back', async () => {
     const crons = [
       ['0 0 13 * 5', 'UTC'],
       ['30 2 * * *', 'America/New_York'],
       ['30 1 * * *', 'America/New_York'],
       ['@daily', 'America/Santiago'],
       ['15,45 1-2 * * 7', 'Australia/Adelaide'],
+      ['15,45 1-2 * * 7', 'Australia/Lord_Howe'],
       ['0 0 31 * *', 'Europe/Berlin'],
+      ['0 1 * * *', 'Europe/Berlin'],
+      ['30 2 * * *', 'Europe/Berlin'],
+      ['0 * * 3,10 *', 'Europe/London'],
     ];
     const project = await startProject(
       crons.map(([cron, zone], index) => amounts(() => 1, { name: `p${index}`, schedule: { cron, zone } })),
@@ -118,10 +122,15 @@ describe('deploy', () => {
         ...{ namespace: 'default', scheduleId: `p${index}@${project.id}` },
         ...{ startTime: { seconds: from / 1000 }, endTime: { seconds: to / 1000 } },
       });
-      const fired = startTime.map(({ seconds }) => new Date(Number(seconds) * 1000).toISOString());
-      expect(fired, `${cron} in ${zone}`).toEqual(
-        [...new Cron(cron, zone).ticks(from, to)].map((at) => new Date(at).toISOString()),
-      );
+      const fired = startTime
+        .map(({ seconds }) => DateTime.fromSeconds(Number(seconds), { zone }))
+        .filter((at) => at.getPossibleOffsets().length === 1);
+      expect
+        .soft(
+          fired.map((at) => at.toJSDate()),
+          `${cron} in ${zone}`,
+        )
+        .toEqual(new Cron(cron, zone).sureTicks(from, to).map((at) => new Date(at)));
     }
   });
 });
