@@ -39,6 +39,10 @@ engineTypes.setTypeParser(TIMESTAMPTZ, (text: string) =>
 // `pg` would make these Dates in the host's zone, which shifts them.
 const plainTypes = new pg.TypeOverrides();
 for (const type of [DATE, TIMESTAMP, TIMESTAMPTZ]) plainTypes.setTypeParser(type, String);
+// Likewise for arrays of those, and of numerics, which it would round.
+const ARRAYS = { text: 1009, date: 1182, timestamp: 1115, timestamptz: 1185, numeric: 1231 };
+const parseTexts = plainTypes.getTypeParser(ARRAYS.text) as unknown as (text: string) => string[];
+for (const type of Object.values(ARRAYS)) plainTypes.setTypeParser(type, parseTexts);
 
 class Client extends pg.Client {
   constructor(config?: pg.ClientConfig) {
