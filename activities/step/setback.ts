@@ -38,10 +38,7 @@ export async function handleSetback(attempt: Attempt, source: Source, error: unk
   if (typeof verdict === 'string') {
     const message = printable(`${step.name}: ${verdict}`);
     await endRun(db, attempt.report(), message);
-    log.error('failed', {
-      error: message,
-      stack: error instanceof PermanentError ? undefined : (error as Error).stack,
-    });
+    log.error('failed', { error: message, stack: signalIn(error) ? undefined : (error as Error).stack });
     return { kind: 'end', state: 'failed', error: message };
   }
   const why = printable(verdict.why);
@@ -50,15 +47,19 @@ export async function handleSetback(attempt: Attempt, source: Source, error: unk
   return { kind: 'wait', why: truncate(why, 120), ms: verdict.ms };
 }
 
+/** The error that was thrown on purpose, however it has been wrapped. */
+function signalIn(error: unknown): unknown {
+  const kinds = [RateLimited, NotReady, PermanentError, InputError];
+  return causesOf(error).find((cause) => kinds.some((kind) => cause instanceof kind));
+}
+
 async function judge(attempt: Attempt, source: Source, error: unknown): Promise<Verdict> {
   if (error instanceof UpstreamWait) return error.pause;
   if (error instanceof QuotaWait) return waitForQuota(attempt, source, error);
   if (error instanceof Throttled) return backOff(attempt, source, error);
 
   const message = describeError(error);
-  const signal = causesOf(error).find((cause) =>
-    [RateLimited, NotReady, PermanentError, InputError].some((kind) => cause instanceof kind),
-  );
+  const signal = signalIn(error);
   if (signal instanceof RateLimited) {
     const throttled = new Throttled(signal, attempt);
     await holdBack(attempt, throttled);
