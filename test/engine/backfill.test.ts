@@ -136,9 +136,9 @@ describe('a backfill', () => {
     await expect
       .poll(() => backfill.show())
       .toMatchObject({ state: 'waiting', waiting: { why: expect.stringContaining('retry 1 of 1') } });
-    await backfill.cancel();
+    expect(await backfill.cancel()).toMatchObject({ state: 'cancelled', done: 2, cancelled: 2 });
     await project.idle();
-    expect(await backfill.show()).toMatchObject({ state: 'cancelled', done: 2, cancelled: 2 });
+    expect(await backfill.show()).toMatchObject({ endedAt: expect.any(String), done: 2, cancelled: 2 });
   });
 
   test('starts later with `at`, and once for one id', async () => {
@@ -282,13 +282,18 @@ describe('a step', () => {
       .step('large', () => 'x'.repeat(5_000_000))
       .step('look', async ({ partition, run, results, query }) => {
         const write = await query('create table sneaked ()').catch((error) => error.message);
-        const [{ day }] = await query('select $1::date as day', [partition.key]);
+        const [{ day, days, sums }] = await query(
+          'select $1::date as day, array[$1::date, null] as days, array[0.10000000000000000001] as sums',
+          [partition.key],
+        );
         seen.push({
           ...run,
           start: partition.start.toISO(),
           hours: partition.end.diff(partition.start).as('hours'),
           write,
           day,
+          days,
+          sums,
         });
         if (seen.length === 1) throw new Error('once');
         return results.large.length;
@@ -302,6 +307,8 @@ describe('a step', () => {
       start: '2024-03-10T00:00:00.000-05:00',
       hours: 23,
       day: '2024-03-10',
+      days: ['2024-03-10', null],
+      sums: ['0.10000000000000000001'],
     });
     expect(seen[0]).toMatchObject({ write: expect.stringContaining('read-only') });
     expect(seen[1]).toEqual(seen[0]);

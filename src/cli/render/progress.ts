@@ -14,9 +14,7 @@ export function hasEnded({ state }: BackfillSummary): boolean {
 }
 
 export function tally(details: BackfillDetails): Text {
-  const { state, done, total, failed, finishesAt, workers } = details;
-  // Waiting runs hear of a cancel a moment after it shows.
-  const cancelled = state === 'cancelled' ? total - done - failed.length : details.cancelled;
+  const { done, total, failed, cancelled, finishesAt, workers } = details;
   const left = finishesAt && workers > 0 ? Date.parse(finishesAt) - Date.now() : 0;
   return join(
     [

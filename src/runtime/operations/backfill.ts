@@ -109,6 +109,8 @@ async function summarize(
   );
   return {
     ...{ id, pipeline, cause, state, ...counts, pausedItself, actor, reason, workflowId },
+    // Its waiting runs take a moment to hear of a cancel.
+    ...(state === 'cancelled' && { cancelled: counts.total - counts.done - counts.failed.length }),
     waiting:
       state === 'waiting'
         ? { why: next!.why!, until: next!.resumeAt === null ? null : iso(next!.resumeAt) }
