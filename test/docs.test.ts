@@ -1,0 +1,62 @@
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import ts from 'typescript';
+import { expect, onTestFinished, test } from 'vitest';
+
+const pages = ['README.md', 'CONTRIBUTING.md', ...readdirSync('docs').map((name) => `docs/${name}`)].filter(
+  (path) => path.endsWith('.md'),
+);
+const read = (path: string) => readFileSync(path, 'utf8');
+
+test("the manual's snippets, and the type tests, compile against the built package", () => {
+  // Inside the package, where 'tidemark' resolves to itself.
+  mkdirSync('.tidemark', { recursive: true });
+  const folder = mkdtempSync('.tidemark/snippets-');
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const snippets = pages.flatMap((page) =>
+    [...read(page).matchAll(/^```ts\n(.*?)^```/gms)].map(([, code], index) => {
+      const file = join(folder, `${page.replace(/\W/g, '-')}-${index + 1}.ts`);
+      writeFileSync(file, code);
+      return file;
+    }),
+  );
+  const program = ts.createProgram([...snippets, 'test/types.check.ts'], {
+    ...{ strict: true, noEmit: true, skipLibCheck: true, types: ['node'] },
+    ...{ module: ts.ModuleKind.NodeNext, target: ts.ScriptTarget.ES2023 },
+  });
+
+  const errors = ts
+    .getPreEmitDiagnostics(program)
+    .map(
+      ({ file, messageText }) => `${file?.fileName}: ${ts.flattenDiagnosticMessageText(messageText, '\n')}`,
+    );
+  expect(snippets.length).toBeGreaterThan(10);
+  expect(errors).toEqual([]);
+});
+
+test("the manual's links lead somewhere", () => {
+  const anchorsOf = (path: string) =>
+    [...read(path).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+      title
+        .toLowerCase()
+        .replace(/[^\w -]/g, '')
+        .replaceAll(' ', '-'),
+    );
+  const broken = pages.flatMap((page) =>
+    [...read(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)]
+      .filter(([, file, anchor]) => {
+        const path = file ? resolve(dirname(page), file) : page;
+        return !existsSync(path) || (anchor && !anchorsOf(path).includes(anchor));
+      })
+      .map(([link]) => `${page}: ${link}`),
+  );
+  expect(broken).toEqual([]);
+});

@@ -1,0 +1,31 @@
+// Compiled by docs.test.ts, never run.
+import { daily, defineConfig, pipeline, table } from 'tidemark';
+import { z } from 'zod';
+
+const totals = table('totals', {
+  partitionColumn: 'day',
+  columns: { account: 'text', cents: 'integer', note: 'text?' },
+});
+const pulled = pipeline('typed', {
+  partitions: daily({ since: '2025-01-01' }),
+  params: z.object({ account: z.string().default('A') }),
+}).step('pull', async ({ params }) => ({ account: params.account, cents: 1, at: new Date() }));
+
+pulled.replace(totals, ({ results: { pull } }) => [
+  { account: pull.account, cents: pull.cents, note: pull.at },
+]);
+pulled.replace(totals, () => [{ cents: 1 }], { scope: { account: 'A' }, checks: { notNull: ['note'] } });
+pulled.replace({ totals }, () => ({ totals: [{ account: 'A', cents: 1 }] }));
+
+// @ts-expect-error a Date is a string by the time that the next step gets it
+pulled.step('next', ({ results }) => results.pull.at.getTime());
+// @ts-expect-error no earlier step has this name
+pulled.step('next', ({ results }) => results.push);
+// @ts-expect-error the schema has no such param
+pulled.step('next', ({ params }) => params.region);
+// @ts-expect-error `cents` is required
+pulled.replace(totals, () => [{ account: 'A' }]);
+// @ts-expect-error `cents` is a number
+pulled.replace(totals, () => [{ account: 'A', cents: '1' }]);
+// @ts-expect-error a pipeline must end with replace or run
+defineConfig({ pipelines: [pulled] });
