@@ -135,10 +135,14 @@ export interface Output {
 
 export type Deadline = { text: string } & ({ after: number } | { timeOfDay: number; zone: string });
 
-/** A checked definition. Durations are in milliseconds. Only `name` is public API; the rest is the engine's. */
+/** A checked definition. */
 export interface Pipeline {
   readonly kind: 'pipeline';
   readonly name: string;
+}
+
+/** @internal The engine's side of it, which the published types leave out. Durations are in milliseconds. */
+export interface Pipeline {
   readonly calendar: Calendar;
   readonly schedule: { readonly cron: Cron; readonly catchupWindow: number } | undefined;
   readonly concurrency: number;
