@@ -27,7 +27,7 @@ services:
   postgres:
     image: postgres:17.6-bookworm
     user: postgres
-    command: [postgres, -c, max_connections=400, -c, search_path=public]
+    command: [postgres, -c, max_connections=400]
     environment:
       POSTGRES_USER: tidemark
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-tidemark}

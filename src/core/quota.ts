@@ -82,7 +82,7 @@ export function resetsAround({ per, resetZone }: Quota, instant: number): number
   return resets;
 }
 
-/** When a request granted at `grantedAt` stops counting. `tidemark.frees_at` is its twin in SQL. */
+/** When a request granted at `grantedAt` stops counting. `_tidemark.frees_at` is its twin in SQL. */
 export function freesAt({ per, resetZone, margin }: Quota, grantedAt: number): number {
   return (resetZone ? nextReset(per, Zone.named(resetZone), grantedAt + margin) : grantedAt + per) + margin;
 }

@@ -7,7 +7,7 @@ const MOST_TRIES = 35;
 
 export async function raiseAlert(db: Db, { id, kind, pipeline, text }: Omit<Alert, 'at'>): Promise<void> {
   await db.query(
-    'insert into tidemark.alerts (id, kind, pipeline, text) values ($1, $2, $3, $4) on conflict do nothing',
+    'insert into _tidemark.alerts (id, kind, pipeline, text) values ($1, $2, $3, $4) on conflict do nothing',
     [`${kind}:${id}`, kind, pipeline, text],
   );
 }
@@ -15,8 +15,8 @@ export async function raiseAlert(db: Db, { id, kind, pipeline, text }: Omit<Aler
 /** Leases the oldest alert that is due, so that one worker sends it, and another if that one dies. */
 export async function takeAlert(db: Db): Promise<{ alert: Alert; deliveredTo: string[] } | undefined> {
   const [row] = await db.query<Omit<Alert, 'at'> & { at: number; deliveredTo: string[] }>(
-    `update tidemark.alerts set tries = tries + 1, next_try_at = now() + interval '30 seconds'
-     where id = (select id from tidemark.alerts where next_try_at <= now() order by at limit 1 for update skip locked)
+    `update _tidemark.alerts set tries = tries + 1, next_try_at = now() + interval '30 seconds'
+     where id = (select id from _tidemark.alerts where next_try_at <= now() order by at limit 1 for update skip locked)
      returning id, kind, pipeline, text, at, delivered_to as "deliveredTo"`,
   );
   if (!row) return undefined;
@@ -31,7 +31,7 @@ export async function settleAlert(
   isComplete: boolean,
 ): Promise<void> {
   await db.query(
-    `update tidemark.alerts
+    `update _tidemark.alerts
      set delivered_to = $2,
        next_try_at = case when not $3 and tries < $4 then now() + least(2 ^ (tries - 1), 3600) * interval '1 second' end
      where id = $1`,

@@ -68,7 +68,7 @@ export function createBackfill(db: Db, backfill: NewBackfill): Promise<BackfillR
   const { id, pipeline, stages, runs, actor, reason } = backfill;
   return db.transaction(async (session) => {
     const [created] = await session.query<BackfillRow>(
-      `insert into tidemark.backfills
+      `insert into _tidemark.backfills
          (id, pipeline, cause, stages, skipped, actor, reason, max_failures, starts_at, state, ended_at)
        values ($1, $2, $3, $4, $5, $6, $7, $8, $9, case when $10 then 'done' else 'active' end, case when $10 then now() end)
        on conflict do nothing returning ${BACKFILL_COLUMNS}`,
@@ -88,7 +88,7 @@ export function createBackfill(db: Db, backfill: NewBackfill): Promise<BackfillR
     if (!created) return (await findBackfill(session, id))!;
 
     await session.query(
-      `insert into tidemark.runs (backfill, stage, pipeline, key, starts_at, ends_at, live, replaces)
+      `insert into _tidemark.runs (backfill, stage, pipeline, key, starts_at, ends_at, live, replaces)
        select $1, stage, ($2::text[])[stage + 1], key, to_timestamp(start / 1000), to_timestamp("end" / 1000), live, replaces
        from rows from (json_to_recordset($3)
          as (stage integer, key text, start float8, "end" float8, live boolean, replaces bigint)) with ordinality
@@ -96,7 +96,7 @@ export function createBackfill(db: Db, backfill: NewBackfill): Promise<BackfillR
       [id, stages.map((stage) => stage.pipeline), JSON.stringify(runs)],
     );
     // Workers' cached query plans may date from a table small enough to scan.
-    if (runs.length > 2000) await session.script('analyze tidemark.runs');
+    if (runs.length > 2000) await session.script('analyze _tidemark.runs');
     await recordEvent(session, {
       actor,
       reason,
@@ -111,14 +111,14 @@ export function createBackfill(db: Db, backfill: NewBackfill): Promise<BackfillR
 
 export async function findBackfill(db: Db, id: string): Promise<BackfillRow | undefined> {
   return (
-    await db.query<BackfillRow>(`select ${BACKFILL_COLUMNS} from tidemark.backfills where id = $1`, [id])
+    await db.query<BackfillRow>(`select ${BACKFILL_COLUMNS} from _tidemark.backfills where id = $1`, [id])
   )[0];
 }
 
 export async function lockBackfill(session: Session, id: string): Promise<BackfillRow | undefined> {
   const [row] = await session.query<BackfillRow>(
     `select ${BACKFILL_COLUMNS}, set_config('idle_in_transaction_session_timeout', '10s', true) as timeout
-     from tidemark.backfills where id = $1 for no key update`,
+     from _tidemark.backfills where id = $1 for no key update`,
     [id],
   );
   return row;
@@ -126,12 +126,12 @@ export async function lockBackfill(session: Session, id: string): Promise<Backfi
 
 export function openBackfills(db: Db): Promise<BackfillRow[]> {
   return db.query(
-    `select ${BACKFILL_COLUMNS} from tidemark.backfills where ended_at is null order by created_at`,
+    `select ${BACKFILL_COLUMNS} from _tidemark.backfills where ended_at is null order by created_at`,
   );
 }
 
 export async function markLaunched(db: Db, { id, round }: BackfillRow): Promise<void> {
-  await db.query('update tidemark.backfills set launched = true where id = $1 and round = $2', [id, round]);
+  await db.query('update _tidemark.backfills set launched = true where id = $1 and round = $2', [id, round]);
 }
 
 export function openRunsAfter(
@@ -141,7 +141,7 @@ export function openRunsAfter(
   limit: number,
 ): Promise<{ run: number; stage: number; pipeline: string; key: string }[]> {
   return db.query(
-    `select id as run, stage, pipeline, key from tidemark.runs
+    `select id as run, stage, pipeline, key from _tidemark.runs
      where backfill = $1 and id > $2 and ended_at is null order by id limit $3`,
     [id, cursor, limit],
   );
@@ -155,7 +155,7 @@ export async function readProgress(
     `select count(*) as total, count(*) filter (where state = 'done') as done,
        count(*) filter (where state = 'failed') as failed, count(*) filter (where state = 'cancelled') as cancelled,
        count(*) filter (where ended_at is null) as open
-     from tidemark.runs where backfill = $1 and not retried`,
+     from _tidemark.runs where backfill = $1 and not retried`,
     [id],
   );
   return progress!;
@@ -163,7 +163,7 @@ export async function readProgress(
 
 export async function cancelPendingRuns(session: Session, id: string): Promise<void> {
   await session.query(
-    `update tidemark.runs set state = 'cancelled', ended_at = clock_timestamp() where backfill = $1 and state = 'pending'`,
+    `update _tidemark.runs set state = 'cancelled', ended_at = clock_timestamp() where backfill = $1 and state = 'pending'`,
     [id],
   );
 }
@@ -184,7 +184,7 @@ export function closeBackfill(
     if (abandoned) {
       await cancelPendingRuns(session, id);
       await session.query(
-        `select tidemark.end_run(id, 'cancelled', null, $2) from tidemark.runs where backfill = $1 and ended_at is null`,
+        `select _tidemark.end_run(id, 'cancelled', null, $2) from _tidemark.runs where backfill = $1 and ended_at is null`,
         [id, abandoned],
       );
       await recordEvent(session, { ...ENGINE, action: 'cancel', pipeline, backfill: id, reason: abandoned });
@@ -195,7 +195,7 @@ export function closeBackfill(
     const state =
       cancelled > 0 || backfill.state === 'cancelling' ? 'cancelled' : failed > 0 ? 'failed' : 'done';
     await session.query(
-      'update tidemark.backfills set state = $2, ended_at = clock_timestamp(), paused_itself = null where id = $1',
+      'update _tidemark.backfills set state = $2, ended_at = clock_timestamp(), paused_itself = null where id = $1',
       [id, state],
     );
 
@@ -203,7 +203,7 @@ export function closeBackfill(
     const isRoutine = backfill.cause !== 'backfill';
     if (isRoutine && failed === 0) return true;
     const [first] = await session.query<{ key: string; error: string }>(
-      `select key, error from tidemark.runs where backfill = $1 and state = 'failed' and not retried order by id limit 1`,
+      `select key, error from _tidemark.runs where backfill = $1 and state = 'failed' and not retried order by id limit 1`,
       [id],
     );
     const failures = first ? `, ${failed} failed. ${first.key}: ${first.error}` : '.';

@@ -20,7 +20,7 @@ export interface NewEvent extends Author {
 
 export async function recordEvent(db: Db, event: NewEvent): Promise<void> {
   await db.query(
-    `insert into tidemark.events (actor, action, pipeline, backfill, keys, reason, detail)
+    `insert into _tidemark.events (actor, action, pipeline, backfill, keys, reason, detail)
      values ($1, $2, $3, $4, $5, $6, $7)`,
     [event.actor, event.action, event.pipeline, event.backfill, event.keys, event.reason, event.detail],
   );
@@ -28,7 +28,7 @@ export async function recordEvent(db: Db, event: NewEvent): Promise<void> {
 
 async function readEvents(db: Db, rest: string, values: unknown[]): Promise<EventRecord[]> {
   const rows = await db.query<Omit<EventRecord, 'at'> & { at: number }>(
-    `select at, actor, action, pipeline, backfill, reason, detail from tidemark.events e ${rest}`,
+    `select at, actor, action, pipeline, backfill, reason, detail from _tidemark.events e ${rest}`,
     values,
   );
   return rows.map((row) => ({ ...row, at: iso(row.at) }));
@@ -49,7 +49,7 @@ export function eventsOfPipeline(
   return readEvents(
     db,
     `where pipeline = $1 and ($2::text is null or $2 = any (keys)
-       or backfill in (select backfill from tidemark.runs r where (r.pipeline, r.key) = ($1, $2)))
+       or backfill in (select backfill from _tidemark.runs r where (r.pipeline, r.key) = ($1, $2)))
      order by id desc limit $3`,
     [pipeline, key, limit],
   );

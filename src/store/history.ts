@@ -20,10 +20,10 @@ export function readRuns(
        stages -> stage ->> 'params' as params, coalesce(error, why) as error,
        started_at as "startedAt", r.ended_at as "endedAt"
      from (
-       select * from tidemark.runs
+       select * from _tidemark.runs
        where pipeline = $1 and (key = $2 or ($2 is null and (started_at is not null or state in ('waiting', 'failed'))))
        order by ended_at desc nulls first, id desc limit $3
-     ) r join tidemark.backfills b on b.id = r.backfill
+     ) r join _tidemark.backfills b on b.id = r.backfill
      order by r.ended_at desc nulls first, r.id desc`,
     [pipeline, key, limit],
   );
@@ -36,7 +36,7 @@ export function readRunStatistics(db: Db): Promise<RunStatistics['pipelines']> {
     `with sized as (
        select pipeline, state, width_bucket(worked_ms / 1000.0 - 1e-6, $1::numeric[]) as bucket,
          count(*), sum(worked_ms) / 1000.0 as seconds
-       from tidemark.runs where state in ('done', 'failed') group by 1, 2, 3
+       from _tidemark.runs where state in ('done', 'failed') group by 1, 2, 3
      )
      select pipeline, state, sum(count) as count, sum(seconds) as seconds, array(
        select json_build_object('seconds', bound, 'count', (
@@ -52,17 +52,17 @@ export function readRunStatistics(db: Db): Promise<RunStatistics['pipelines']> {
 /** The ledger itself stays. So do deadline alerts of partitions that are still late, or they would come again. */
 export async function deleteRecordsBefore(db: Db, before: Date): Promise<Omit<PruneReport, 'before'>> {
   const [counts] = await db.query<Omit<PruneReport, 'before'>>(
-    `with backfills as (delete from tidemark.backfills where ended_at < $1 returning id),
+    `with backfills as (delete from _tidemark.backfills where ended_at < $1 returning id),
        events as (
-         delete from tidemark.events
+         delete from _tidemark.events
          where backfill in (select id from backfills) or (backfill is null and at < $1) returning id),
-       ticks as (delete from tidemark.ticks where at < $1),
+       ticks as (delete from _tidemark.ticks where at < $1),
        alerts as (
-         delete from tidemark.alerts a
+         delete from _tidemark.alerts a
          where at < $1 and next_try_at is null and (kind <> 'deadline_missed' or exists (
-           select from tidemark.ledger l where l.pipeline = a.pipeline and l.key = split_part(a.id, ':', 3))))
+           select from _tidemark.ledger l where l.pipeline = a.pipeline and l.key = split_part(a.id, ':', 3))))
      select (select count(*) from backfills) as backfills, (select count(*) from events) as events,
-       (select count(*) from tidemark.runs where backfill in (select id from backfills)) as runs`,
+       (select count(*) from _tidemark.runs where backfill in (select id from backfills)) as runs`,
     [before],
   );
   return counts!;

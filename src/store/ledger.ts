@@ -39,18 +39,18 @@ async function readRecords(
   }>(
     `select key, state, why as text, live and steering = 'active' and is_due as live from (
        select r.*, b.state as steering, b.starts_at <= clock_timestamp() as is_due
-       from tidemark.backfills b join tidemark.runs r on r.backfill = b.id
+       from _tidemark.backfills b join _tidemark.runs r on r.backfill = b.id
        where b.ended_at is null and r.ended_at is null and r.pipeline = $1
      ) open
      where starts_at < $3 and ends_at > $2 and (steering <> 'cancelling' or state = 'running')
      union all
-     select key, 'failed', error, false from tidemark.failures where ${IN_RANGE}`,
+     select key, 'failed', error, false from _tidemark.failures where ${IN_RANGE}`,
     values,
   );
   const loads = await db.query<Load & { key: string }>(
     `select key, target, token, row_count as rows, fingerprint, version, params::text, nullif(inputs, '{}') as inputs,
        backfill, invalidated
-     from tidemark.ledger where ${IN_RANGE}`,
+     from _tidemark.ledger where ${IN_RANGE}`,
     values,
   );
 
@@ -78,7 +78,7 @@ export interface Adoption extends Span {
 export async function adoptRows(db: Db, pipeline: Pipeline, adoptions: Adoption[]): Promise<string[]> {
   // Token 0 is below every run's, so the fence lets through one that is already under way.
   const rows = await db.query<{ key: string }>(
-    `insert into tidemark.ledger
+    `insert into _tidemark.ledger
        (pipeline, key, target, starts_at, ends_at, token, row_count, fingerprint, version, inputs)
      select $1, key, target, to_timestamp(start / 1000), to_timestamp("end" / 1000), 0, rows, fingerprint, $2, inputs
      from json_to_recordset($3)
@@ -91,7 +91,7 @@ export async function adoptRows(db: Db, pipeline: Pipeline, adoptions: Adoption[
 
 export async function invalidateLoads(db: Db, pipeline: string, keys: string[], why: string): Promise<void> {
   await db.query(
-    'update tidemark.ledger set invalidated = $3 where pipeline = $1 and key in (select unnest($2::text[]))',
+    'update _tidemark.ledger set invalidated = $3 where pipeline = $1 and key in (select unnest($2::text[]))',
     [pipeline, keys, why],
   );
 }

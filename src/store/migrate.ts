@@ -12,11 +12,11 @@ export const SCHEMA_VERSION = versions.length;
 export async function schemaVersion(db: Db): Promise<number> {
   // Not to_regclass, whose cache may predate the lock that this transaction waited for.
   const tables = await db.query(
-    `select from pg_tables where (schemaname, tablename) = ('tidemark', 'migrations')`,
+    `select from pg_tables where (schemaname, tablename) = ('_tidemark', 'migrations')`,
   );
   if (tables.length === 0) return 0;
   const [row] = await db.query<{ version: number }>(
-    'select max(version) as version from tidemark.migrations',
+    'select max(version) as version from _tidemark.migrations',
   );
   const { version } = row!;
   if (version > SCHEMA_VERSION) {
@@ -33,15 +33,16 @@ export async function migrate(session: Session): Promise<string[]> {
   await lock(session, 'deploy', '5min');
   const current = await schemaVersion(session);
   if (current === 0) {
+    // Not named `tidemark`: a role of that name would have it on its search path, and users' tables would land in it.
     await session.script(`
-      create schema if not exists tidemark;
-      create table tidemark.migrations (version integer primary key, applied_at timestamptz not null default now())`);
+      create schema if not exists _tidemark;
+      create table _tidemark.migrations (version integer primary key, applied_at timestamptz not null default now())`);
   }
   for (const version of versions.slice(current)) {
     const folder = new URL(`${version}/`, MIGRATIONS);
     for (const file of readdirSync(folder).sort())
       await session.script(readFileSync(new URL(file, folder), 'utf8'));
-    await session.query('insert into tidemark.migrations (version) values ($1)', [Number(version)]);
+    await session.query('insert into _tidemark.migrations (version) values ($1)', [Number(version)]);
   }
   return current < SCHEMA_VERSION ? [`Migrate the ledger to schema version ${SCHEMA_VERSION}`] : [];
 }
@@ -54,6 +55,6 @@ export async function projectId(db: Db): Promise<string> {
       version === 0 ? 'Nothing is deployed to this database' : "The database's schema is out of date";
     throw new InputError(`${problem}. Run 'tidemark deploy'.`);
   }
-  const [project] = await db.query<{ id: string }>('select id from tidemark.project');
+  const [project] = await db.query<{ id: string }>('select id from _tidemark.project');
   return project!.id;
 }

@@ -12,7 +12,7 @@ export interface Registration {
 
 export async function registrations(db: Db): Promise<Map<string, Registration>> {
   const rows = await db.query<Registration>(
-    'select name, unit, zone, concurrency, deployed_at as "deployedAt" from tidemark.pipelines',
+    'select name, unit, zone, concurrency, deployed_at as "deployedAt" from _tidemark.pipelines',
   );
   return new Map(rows.map((row) => [row.name, row]));
 }
@@ -34,7 +34,7 @@ export async function requireDeployed(db: Db, pipelines: readonly Pipeline[]): P
 
 export async function register(db: Db, { name, calendar, concurrency }: Pipeline): Promise<void> {
   await db.query(
-    `insert into tidemark.pipelines (name, unit, zone, concurrency) values ($1, $2, $3, $4)
+    `insert into _tidemark.pipelines (name, unit, zone, concurrency) values ($1, $2, $3, $4)
      on conflict (name) do update set unit = $2, zone = $3, concurrency = $4`,
     [name, calendar.unit, calendar.zone, concurrency],
   );
@@ -43,8 +43,8 @@ export async function register(db: Db, { name, calendar, concurrency }: Pipeline
 /** Whether anything is loaded, or about to be. */
 export async function hasData(db: Db, pipeline: string): Promise<boolean> {
   const rows = await db.query(
-    `select where exists (select from tidemark.ledger where pipeline = $1)
-       or exists (select from tidemark.runs where pipeline = $1 and ended_at is null)`,
+    `select where exists (select from _tidemark.ledger where pipeline = $1)
+       or exists (select from _tidemark.runs where pipeline = $1 and ended_at is null)`,
     [pipeline],
   );
   return rows.length > 0;

@@ -33,7 +33,7 @@ export async function countRuns(db: Db, { id, pipeline }: BackfillRow): Promise<
        coalesce(json_agg(json_build_object('pipeline', pipeline, 'key', key, 'state', state, 'step', step, 'why', why,
            'live', live, 'resumeAt', floor(extract(epoch from resume_at) * 1000)) order by id)
          filter (where state in ('running', 'waiting')), '[]') as active
-     from tidemark.runs where backfill = $1 and not retried`,
+     from _tidemark.runs where backfill = $1 and not retried`,
     [id, pipeline],
   );
   return counts!;
@@ -47,7 +47,7 @@ export function listBackfills(
   limit: number,
 ): Promise<BackfillRow[]> {
   return db.query(
-    `select ${BACKFILL_COLUMNS} from tidemark.backfills
+    `select ${BACKFILL_COLUMNS} from _tidemark.backfills
      where ($1::text is null or pipeline = $1) and (ended_at is null or not $2)
      order by ended_at is null desc, created_at desc limit $3`,
     [pipeline, onlyOpen, limit],
@@ -65,8 +65,8 @@ export interface OpenStage {
 export function openStages(db: Db): Promise<OpenStage[]> {
   return db.query(
     `select backfill, stage, count(*) as remaining, sum(requests) as requests
-     from tidemark.runs
-     where backfill = any (array(select id from tidemark.backfills where state = 'active' and ended_at is null))
+     from _tidemark.runs
+     where backfill = any (array(select id from _tidemark.backfills where state = 'active' and ended_at is null))
        and ended_at is null
      group by backfill, stage order by backfill, stage`,
   );
@@ -75,7 +75,7 @@ export function openStages(db: Db): Promise<OpenStage[]> {
 /** What the pipeline's latest loads cost. */
 export function recentCosts(db: Db, pipeline: string): Promise<RunCost[]> {
   return db.query(
-    `select requests, spent, worked_ms as ms from tidemark.runs
+    `select requests, spent, worked_ms as ms from _tidemark.runs
      where pipeline = $1 and ended_at is not null and result <> 'shared' order by ended_at desc limit 100`,
     [pipeline],
   );

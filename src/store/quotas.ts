@@ -17,14 +17,14 @@ export interface Refusal {
   waitMs: number;
 }
 
-/** A quota as the SQL type `tidemark.quota`. */
+/** A quota as the SQL type `_tidemark.quota`. */
 function forSql(quota: Quota): object {
   const resets = resetsAround(quota, Date.now()).map(iso);
   return { ...quota, per: `${quota.per} ms`, margin: `${quota.margin} ms`, resets };
 }
 
 export async function registerQuotas(db: Db, quotas: readonly Quota[]): Promise<void> {
-  await db.query('insert into tidemark.quotas (name) select unnest($1::text[]) on conflict do nothing', [
+  await db.query('insert into _tidemark.quotas (name) select unnest($1::text[]) on conflict do nothing', [
     quotas.map(({ name }) => name),
   ]);
 }
@@ -36,7 +36,7 @@ export async function requestGrant(
   amount: number,
 ): Promise<Grant | Refusal> {
   const [row] = await db.query<{ answer: Grant | Refusal | null }>(
-    'select tidemark.grant_requests($1, $2, $3, $4) as answer',
+    'select _tidemark.grant_requests($1, $2, $3, $4) as answer',
     [id.run, id.attempt, JSON.stringify(quotas.map(forSql)), amount],
   );
   if (!row?.answer) throw new Superseded();
@@ -47,7 +47,7 @@ export async function requestGrant(
 export async function timeUntilRoom(db: Db, quota: Quota, live: boolean, amount: number): Promise<number> {
   const [row] = await db.query<{ ms: number | null }>(
     `select ceil(1000 * extract(epoch from
-       tidemark.room_at(json_populate_record(null::tidemark.quota, $1), $2, $3) - clock_timestamp())) as ms`,
+       _tidemark.room_at(json_populate_record(null::_tidemark.quota, $1), $2, $3) - clock_timestamp())) as ms`,
     [forSql(quota), live, amount],
   );
   return Math.max(row?.ms ?? 0, 0);
@@ -56,7 +56,7 @@ export async function timeUntilRoom(db: Db, quota: Quota, live: boolean, amount:
 /** Counts a grant from now, because its request left later than the margin allows for. */
 export async function postdateGrant(db: Db, { numbers }: Grant): Promise<void> {
   await db.query(
-    `update tidemark.grants set at = clock_timestamp()
+    `update _tidemark.grants set at = clock_timestamp()
      from json_each_text($1) late where quota = late.key and number = late.value::bigint`,
     [numbers],
   );
@@ -64,8 +64,8 @@ export async function postdateGrant(db: Db, { numbers }: Grant): Promise<void> {
 
 export async function holdQuotas(db: Db, quotas: readonly Quota[], ms: number): Promise<void> {
   await db.query(
-    `update tidemark.quotas set held_until = greatest(held_until, clock_timestamp() + $2)
-     where name in (select name from tidemark.quotas where name = any ($1) order by name for update)`,
+    `update _tidemark.quotas set held_until = greatest(held_until, clock_timestamp() + $2)
+     where name in (select name from _tidemark.quotas where name = any ($1) order by name for update)`,
     [quotas.map(({ name }) => name), `${ms} ms`],
   );
 }
@@ -75,7 +75,7 @@ export async function readQuotaUse(db: Db, quota: Quota, windows: number): Promi
   const [grants, [state]] = await Promise.all([
     db.query<QuotaUse['grants'][number]>(
       `select max(at) as at, sum(amount) as amount, bulk_number is null as live
-       from tidemark.grants
+       from _tidemark.grants
        where quota = $1 and at > now() - $2::interval
        group by floor(extract(epoch from at) * 1000 / $3), bulk_number is null
        order by 1`,
@@ -83,7 +83,7 @@ export async function readQuotaUse(db: Db, quota: Quota, windows: number): Promi
       [quota.name, `${Math.round(quota.per * (windows + 0.1) + 2 * quota.margin)} ms`, quota.per / 1440],
     ),
     db.query<{ heldUntil: number | null }>(
-      'select held_until as "heldUntil" from tidemark.quotas where name = $1',
+      'select held_until as "heldUntil" from _tidemark.quotas where name = $1',
       [quota.name],
     ),
   ]);
@@ -92,7 +92,7 @@ export async function readQuotaUse(db: Db, quota: Quota, windows: number): Promi
 
 /** Keeps at least a day, so that a quota whose window is widened still sees recent requests. */
 export async function pruneGrants(db: Db, quota: Quota): Promise<void> {
-  await db.query('delete from tidemark.grants where quota = $1 and at < now() - $2::interval', [
+  await db.query('delete from _tidemark.grants where quota = $1 and at < now() - $2::interval', [
     quota.name,
     `${Math.max(4 * (quota.per + quota.margin), DAY)} ms`,
   ]);

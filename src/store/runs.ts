@@ -89,7 +89,7 @@ export async function claimRun(db: Db, run: number, pipeline: Pipeline, schedule
   const steps = pipeline.steps.map(({ name }) => name);
   const signature = JSON.stringify([pipeline.version, steps, ledgerTargets(pipeline)]);
   const [row] = await db.query<{ claim: Claim | null }>(
-    'select tidemark.claim_run($1, $2, $3, $4, $5, $6, $7) as claim',
+    'select _tidemark.claim_run($1, $2, $3, $4, $5, $6, $7) as claim',
     [run, pipeline.name, new Date(scheduledAt), signature, steps, `${LEASE} ms`, LIMITS.lostAttempts],
   );
   if (!row?.claim) throw new Superseded();
@@ -116,14 +116,14 @@ export async function renewLease(db: Db, id: AttemptId): Promise<void> {
   await fenced(
     db,
     id,
-    `update tidemark.runs set lease_until = clock_timestamp() + $3
+    `update _tidemark.runs set lease_until = clock_timestamp() + $3
      where ${IS_CURRENT} and lease_until > clock_timestamp() + interval '1 second' returning id`,
     [`${LEASE} ms`],
   );
 }
 
 export async function recordInputs(db: Db, id: AttemptId, inputs: Inputs): Promise<void> {
-  await fenced(db, id, `update tidemark.runs set inputs = $3 where ${IS_CURRENT} returning id`, [inputs]);
+  await fenced(db, id, `update _tidemark.runs set inputs = $3 where ${IS_CURRENT} returning id`, [inputs]);
 }
 
 /** Stores a step's result. The run keeps its slot for the next step. */
@@ -132,10 +132,10 @@ export async function finishStep(db: Db, report: Report, result: string): Promis
     db,
     report,
     `with run as (
-       update tidemark.runs
+       update _tidemark.runs
        set ${REPORTED}, results = results || $6::text, step_counters = '{}', kept_bytes = 0, quota_claims = null
        where ${IS_CURRENT} returning id
-     ), discarded as (delete from tidemark.answers where run in (select id from run))
+     ), discarded as (delete from _tidemark.answers where run in (select id from run))
      select id from run`,
     [result],
   );
@@ -143,7 +143,7 @@ export async function finishStep(db: Db, report: Report, result: string): Promis
 
 /** Ends an attempt at no cost to the run, which keeps its slot and its answers for the next. */
 export async function handOver(db: Db, report: Report): Promise<void> {
-  await reporting(db, report, `update tidemark.runs set ${REPORTED} where ${IS_CURRENT} returning id`, []);
+  await reporting(db, report, `update _tidemark.runs set ${REPORTED} where ${IS_CURRENT} returning id`, []);
 }
 
 /** Gives up the slot. One that waits for an upstream has read nothing, so it gives up its turn too. */
@@ -152,14 +152,14 @@ export async function pauseRun(db: Db, report: Report, pause: Pause): Promise<vo
     db,
     report,
     `with run as (
-       update tidemark.runs
+       update _tidemark.runs
        set ${REPORTED}, state = 'waiting', lease_until = null, wait = $6, why = $7,
          resume_at = clock_timestamp() + $8, step_counters = $9, awaits = $11,
          kept_bytes = case when $10 then kept_bytes else 0 end,
          quota_claims = case when $6 = 'quota' then quota_claims end,
          token = case when $6 <> 'upstream' then token end
        where ${IS_CURRENT} returning id
-     ), discarded as (delete from tidemark.answers where run in (select id from run) and not $10)
+     ), discarded as (delete from _tidemark.answers where run in (select id from run) and not $10)
      select id from run`,
     [
       pause.wait,
@@ -177,19 +177,19 @@ export async function endRun(db: Db, report: Report, error?: string): Promise<vo
   await reporting(
     db,
     report,
-    `with run as (update tidemark.runs set ${REPORTED} where ${IS_CURRENT} returning id)
-     select tidemark.end_run(id, $6, $7, $8) from run`,
+    `with run as (update _tidemark.runs set ${REPORTED} where ${IS_CURRENT} returning id)
+     select _tidemark.end_run(id, $6, $7, $8) from run`,
     error === undefined ? ['done', 'shared', null] : ['failed', null, error],
   );
 }
 
 /** Takes the partition's write lock, ending the session of any predecessor that holds it. */
 export async function openWrite(db: Db, id: AttemptId): Promise<void> {
-  await fenced(db, id, 'select 1 where tidemark.open_write($1, $2)');
+  await fenced(db, id, 'select 1 where _tidemark.open_write($1, $2)');
 }
 
 export async function assertCurrent(db: Db, id: AttemptId): Promise<void> {
-  await fenced(db, id, 'select 1 where tidemark.is_current($1, $2)');
+  await fenced(db, id, 'select 1 where _tidemark.is_current($1, $2)');
 }
 
 /** Updates the ledger and ends the run. It belongs in the transaction that wrote the rows. */
@@ -197,15 +197,15 @@ export async function recordLoad(db: Db, report: Report, load: LoadRecord): Prom
   await reporting(
     db,
     report,
-    `with run as (update tidemark.runs set ${REPORTED} where ${IS_CURRENT} returning id)
-     select 1 where tidemark.record_load((select id from run), $6, $7, $8, $9)`,
+    `with run as (update _tidemark.runs set ${REPORTED} where ${IS_CURRENT} returning id)
+     select 1 where _tidemark.record_load((select id from run), $6, $7, $8, $9)`,
     [JSON.stringify(load.entries), load.version, load.params, load.result],
   );
 }
 
 /** Fails a run from outside its attempts. */
 export async function abandonRun(db: Db, run: number, error: string): Promise<void> {
-  await db.query(`select tidemark.end_run($1, 'failed', null, $2)`, [run, error]);
+  await db.query(`select _tidemark.end_run($1, 'failed', null, $2)`, [run, error]);
 }
 
 export interface Sleeper {
@@ -220,19 +220,19 @@ export interface Sleeper {
  */
 export function takeRunsToWake(db: Db): Promise<Sleeper[]> {
   return db.query(
-    `update tidemark.runs set woken_at = clock_timestamp()
+    `update _tidemark.runs set woken_at = clock_timestamp()
      where id = any (array(
-       select r.id from tidemark.runs r
+       select r.id from _tidemark.runs r
        where r.state = 'waiting' and coalesce(r.woken_at, '-infinity') < clock_timestamp() - interval '5 seconds'
          and case
-           when r.wait in ('pause', 'turn', 'slot') then tidemark.blocker(r) is distinct from r.wait
-           else exists (select from tidemark.backfills where id = r.backfill and state = 'cancelling')
+           when r.wait in ('pause', 'turn', 'slot') then _tidemark.blocker(r) is distinct from r.wait
+           else exists (select from _tidemark.backfills where id = r.backfill and state = 'cancelling')
              or exists (
                select from jsonb_to_recordset(r.awaits) as up (pipeline text, key text, target text)
-               where exists (select from tidemark.ledger l where (l.pipeline, l.key, l.target) = (up.pipeline, up.key, up.target))
-                 or (exists (select from tidemark.failures f where (f.pipeline, f.key) = (up.pipeline, up.key))
+               where exists (select from _tidemark.ledger l where (l.pipeline, l.key, l.target) = (up.pipeline, up.key, up.target))
+                 or (exists (select from _tidemark.failures f where (f.pipeline, f.key) = (up.pipeline, up.key))
                    and not exists (
-                     select from tidemark.runs o where (o.pipeline, o.key) = (up.pipeline, up.key) and o.ended_at is null)))
+                     select from _tidemark.runs o where (o.pipeline, o.key) = (up.pipeline, up.key) and o.ended_at is null)))
          end
        for no key update skip locked))
      returning id as run, pipeline, key`,

@@ -9,21 +9,21 @@ const COLUMNS = `pipeline, cron, zone, catchup_ms as "catchupWindow", paused, wa
   ticked_until as "tickedUntil", first_tick_at as "firstTickAt"`;
 
 export async function readSchedules(db: Db): Promise<Map<string, ScheduleState>> {
-  const rows = await db.query<ScheduleState>(`select ${COLUMNS} from tidemark.schedules order by pipeline`);
+  const rows = await db.query<ScheduleState>(`select ${COLUMNS} from _tidemark.schedules order by pipeline`);
   return new Map(rows.map((row) => [row.pipeline, row]));
 }
 
 /** Ticks, deploys and pauses of one schedule take turns. */
 export async function lockSchedule(session: Session, pipeline: string): Promise<ScheduleState | undefined> {
   await lock(session, `schedule ${pipeline}`);
-  const sql = `select ${COLUMNS} from tidemark.schedules where pipeline = $1`;
+  const sql = `select ${COLUMNS} from _tidemark.schedules where pipeline = $1`;
   return (await session.query<ScheduleState>(sql, [pipeline]))[0];
 }
 
 export async function saveSchedule(session: Session, schedule: ScheduleState): Promise<ScheduleState> {
   const { pipeline, cron, zone, catchupWindow, paused, watermark, tickedUntil, firstTickAt } = schedule;
   await session.query(
-    `insert into tidemark.schedules values ($1, $2, $3, $4, $5, $6, $7, $8)
+    `insert into _tidemark.schedules values ($1, $2, $3, $4, $5, $6, $7, $8)
      on conflict (pipeline) do update
      set cron = $2, zone = $3, catchup_ms = $4, paused = $5, watermark = $6, ticked_until = $7, first_tick_at = $8`,
     [pipeline, cron, zone, catchupWindow, paused, ...[watermark, tickedUntil, firstTickAt].map(iso)],
@@ -32,7 +32,7 @@ export async function saveSchedule(session: Session, schedule: ScheduleState): P
 }
 
 export async function deleteSchedule(session: Session, pipeline: string): Promise<void> {
-  await session.query('delete from tidemark.schedules where pipeline = $1', [pipeline]);
+  await session.query('delete from _tidemark.schedules where pipeline = $1', [pipeline]);
 }
 
 /** Notes a pause or a resumption at `now`. Either way, nothing before then is owed any longer. */
@@ -64,7 +64,7 @@ export async function recordTicks(
   outcome: { missed: boolean; backfill?: string | undefined },
 ): Promise<void> {
   await session.query(
-    `insert into tidemark.ticks (pipeline, at, starts_at, ends_at, missed, backfill)
+    `insert into _tidemark.ticks (pipeline, at, starts_at, ends_at, missed, backfill)
      select $1, to_timestamp(at / 1000), to_timestamp(start / 1000), to_timestamp("end" / 1000), $3, $4
      from json_to_recordset($2) as t (at float8, start float8, "end" float8)
      on conflict do nothing`,
@@ -118,7 +118,7 @@ export async function findTick(
   pipeline: string,
   at: number,
 ): Promise<{ missed: boolean; backfill: string | null } | undefined> {
-  const sql = 'select missed, backfill from tidemark.ticks where pipeline = $1 and at = $2';
+  const sql = 'select missed, backfill from _tidemark.ticks where pipeline = $1 and at = $2';
   return (await db.query<{ missed: boolean; backfill: string | null }>(sql, [pipeline, iso(at)]))[0];
 }
 
@@ -126,15 +126,15 @@ export async function findTick(
 export function readTicks(db: Db, pipeline: string, since = 0): Promise<(Tick & { missed: boolean })[]> {
   return db.query(
     `select min(at) as at, starts_at as start, ends_at as "end", bool_and(missed) as missed
-     from tidemark.ticks where pipeline = $1 and at > $2 group by starts_at, ends_at order by 1`,
+     from _tidemark.ticks where pipeline = $1 and at > $2 group by starts_at, ends_at order by 1`,
     [pipeline, iso(since)],
   );
 }
 
 /** For a calendar that has changed: its old ticks' ranges mean nothing in the new one. */
 export async function forgetTicks(session: Session, pipeline: string, watermark: number): Promise<void> {
-  await session.query('delete from tidemark.ticks where pipeline = $1', [pipeline]);
-  await session.query('update tidemark.schedules set watermark = $2 where pipeline = $1', [
+  await session.query('delete from _tidemark.ticks where pipeline = $1', [pipeline]);
+  await session.query('update _tidemark.schedules set watermark = $2 where pipeline = $1', [
     pipeline,
     iso(watermark),
   ]);

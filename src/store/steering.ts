@@ -30,7 +30,7 @@ function refuseEnded({ id, state }: BackfillRow, verb: string): void {
 
 async function setState(session: Session, id: string, state: BackfillRow['state']): Promise<object> {
   await session.query(
-    `update tidemark.backfills
+    `update _tidemark.backfills
      set state = $2, failure_streak = 0, paused_itself = null, ended_at = null,
        round = round + (ended_at is not null)::integer, launched = launched and ended_at is null
      where id = $1`,
@@ -63,10 +63,10 @@ const ACTIONS: Record<Steering, Action> = {
     // New rows, so that the failed ones stay on record.
     const queued = await session.query(
       `with earlier as (
-         update tidemark.runs set retried = true
+         update _tidemark.runs set retried = true
          where backfill = $1 and state in ('failed', 'cancelled') and not retried returning *
        )
-       insert into tidemark.runs (backfill, stage, pipeline, key, starts_at, ends_at, live, replaces)
+       insert into _tidemark.runs (backfill, stage, pipeline, key, starts_at, ends_at, live, replaces)
        select backfill, stage, pipeline, key, starts_at, ends_at, live, replaces from earlier order by stage, id
        returning 1`,
       [id],

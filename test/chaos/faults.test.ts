@@ -44,7 +44,7 @@ async function keepBusy({ project }: Stage, signal: AbortSignal) {
     for (const name of PIPELINES) {
       const open = await persist(() =>
         project.query(
-          `select from tidemark.backfills where pipeline = $1 and cause = 'backfill' and ended_at is null`,
+          `select from _tidemark.backfills where pipeline = $1 and cause = 'backfill' and ended_at is null`,
           [name],
         ),
       );
@@ -71,12 +71,12 @@ test(
     const [feeding, reading] = [new AbortController(), new AbortController()];
     const reader = keepReading(stage, reading.signal);
     await Promise.all([keepBusy(stage, feeding.signal), doFaults(stage).finally(() => feeding.abort())]);
-    const open = 'select id, backfill, key, state, why from tidemark.runs where ended_at is null';
+    const open = 'select id, backfill, key, state, why from _tidemark.runs where ended_at is null';
     await expect.poll(() => query(open), { timeout: 150_000, interval: 500 }).toEqual([]);
     await stage.project.idle();
     reading.abort();
 
-    const runs = await query(`select $1 || '-' || id as run, state, result, error from tidemark.runs`, [id]);
+    const runs = await query(`select $1 || '-' || id as run, state, result, error from _tidemark.runs`, [id]);
     const unfinished = runs.filter(({ run, state }) => state !== 'done' && !stage.terminatedRuns.has(run));
     expect.soft(unfinished, 'every planned run is done, unless it was terminated').toEqual([]);
 
@@ -92,8 +92,8 @@ test(
 
     const strays = await query(
       `select pipeline, key from (${PARTITIONS}) p
-       full join tidemark.ledger l using (pipeline, key)
-       full join (select * from tidemark.runs where state = 'done') r using (pipeline, key)
+       full join _tidemark.ledger l using (pipeline, key)
+       full join (select * from _tidemark.runs where state = 'done') r using (pipeline, key)
      group by pipeline, key
      having bool_or(whole and r.backfill = l.backfill and p.run = $1 || '-' || r.id) is not true`,
       [id],
@@ -125,8 +125,8 @@ test(
     }
 
     const leftovers = await query(
-      `select id from tidemark.runs where token is not null or lease_until is not null or results <> '{}'
-     union select run from tidemark.answers`,
+      `select id from _tidemark.runs where token is not null or lease_until is not null or results <> '{}'
+     union select run from _tidemark.answers`,
     );
     expect.soft(leftovers, 'no turn, slot, result or kept page is left').toEqual([]);
     const exits = [...stage.healthy].filter(({ exitCode, signalCode }) => (exitCode ?? signalCode) !== null);

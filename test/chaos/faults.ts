@@ -101,7 +101,7 @@ export const FAULTS: Record<string, Fault> = {
     const number = Number(run.split('-').at(-1));
     stage.terminatedRuns.add(run);
     // Its backfill would record this too, but on a busy machine only after that heartbeat.
-    await persist(() => query(`select tidemark.end_run($1, 'failed', null, 'Terminated')`, [number]));
+    await persist(() => query(`select _tidemark.end_run($1, 'failed', null, 'Terminated')`, [number]));
     answer();
     const workflow = temporal.workflow.getHandle(workflowIds.run(id, name, key, number));
     await persist(() => workflow.terminate().catch(ignoring(WorkflowNotFoundError)));

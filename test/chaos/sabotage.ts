@@ -15,7 +15,7 @@ export async function remove({ project }: Stage, safeguard: string) {
   for (const [name, from, to] of SAFEGUARDS[safeguard]) {
     const [{ text }] = await project.query<{ text: string }>(
       'select pg_get_functiondef($1::regproc) as text',
-      [`tidemark.${name}`],
+      [`_tidemark.${name}`],
     );
     expect(text).toMatch(from);
     await project.query(text.replace(from, to));

@@ -24,7 +24,7 @@ export async function installTriggers({ project }: Stage) {
       perform pg_sleep(0.08);
       return null;
     end $$;
-    create trigger dawdle after insert on tidemark.grants for each row execute function dawdle()`);
+    create trigger dawdle after insert on _tidemark.grants for each row execute function dawdle()`);
 }
 
 export const PARTITIONS = `
@@ -44,7 +44,7 @@ export async function keepReading({ project }: Stage, signal: AbortSignal) {
     const partitions = await persist(() =>
       db.query<{ name: string; edition: number; whole: boolean; recorded: boolean }>(
         `select pipeline || ' ' || key as name, edition, whole, l.row_count = ${ROWS} as recorded
-         from (${PARTITIONS}) p full join tidemark.ledger l using (pipeline, key)`,
+         from (${PARTITIONS}) p full join _tidemark.ledger l using (pipeline, key)`,
       ),
     );
     for (const name of editions.keys()) {
@@ -59,7 +59,7 @@ export async function keepReading({ project }: Stage, signal: AbortSignal) {
 
     const crowded = await persist(() =>
       db.query<{ pipeline: string }>(
-        `select pipeline from tidemark.runs where lease_until > clock_timestamp()
+        `select pipeline from _tidemark.runs where lease_until > clock_timestamp()
          group by pipeline having count(*) > ${CONCURRENCY}`,
       ),
     );

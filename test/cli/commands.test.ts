@@ -16,7 +16,7 @@ async function serve(answer: (key: string) => unknown = () => ({})) {
   return source;
 }
 
-const stored = () => project.query('select id from tidemark.backfills order by id');
+const stored = () => project.query('select id from _tidemark.backfills order by id');
 
 test("a plan counts both ends, in Airflow's spellings too", async () => {
   const plan = await cli.json('plan metered --start-date 2025-01-01 -e 2026-06-30 --run-backwards');

@@ -46,8 +46,8 @@ test('a run that keeps killing its worker fails, even if it waits in between', a
   await project.backfill(loader, days(1));
   let time = 0;
   const claim = async (steering: string) => {
-    await db.query('update tidemark.backfills set state = $1', [steering]);
-    await db.query(`update tidemark.runs set lease_until = now() where state = 'running'`);
+    await db.query('update _tidemark.backfills set state = $1', [steering]);
+    await db.query(`update _tidemark.runs set lease_until = now() where state = 'running'`);
     return claimRun(db, 1, loader, ++time);
   };
 
@@ -76,5 +76,5 @@ test('the fence refuses the load of an attempt that has been overtaken', async (
   const load = { entries: [{ target: '' }], version: 1, params: '{}', result: 'loaded' as const };
 
   await expect(recordLoad(db, report, load)).rejects.toThrow(Superseded);
-  expect(await project.query('table tidemark.ledger')).toEqual([]);
+  expect(await project.query('table _tidemark.ledger')).toEqual([]);
 });

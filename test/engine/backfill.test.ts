@@ -248,7 +248,7 @@ describe('a request', () => {
     }
     await expect(tidemark.plan(regional, {})).rejects.toThrow(/Say which partitions/);
     await expect(tidemark.plan('regoinal', days(1))).rejects.toThrow(/Did you mean 'regional'/);
-    expect(await query('select from tidemark.backfills')).toEqual([]);
+    expect(await query('select from _tidemark.backfills')).toEqual([]);
     expect(await load(regional)).toMatchObject({ state: 'done', first: daysAgo(1) });
   });
 
@@ -313,7 +313,7 @@ describe('a step', () => {
     expect(seen[0]).toMatchObject({ write: expect.stringContaining('read-only') });
     expect(seen[1]).toEqual(seen[0]);
     expect(await project.query('select * from amounts')).toEqual([{ day: '2024-03-10', amount: 5_000_000 }]);
-    expect(await project.query(`select from tidemark.runs where results <> '{}'`)).toEqual([]);
+    expect(await project.query(`select from _tidemark.runs where results <> '{}'`)).toEqual([]);
   });
 
   test('fails after its retries, on a timeout, and on a result that JSON would change', async () => {

@@ -155,7 +155,7 @@ test('credentials reach no log, table or history', async () => {
   const project = await startProject([loader], { env: { PARTNER_API_KEY: secrets.setting } });
   const backfill = await project.tidemark.trigger(loader);
   await source.received(2);
-  const kept = await project.query(`select request, encode(sealed, 'escape') from tidemark.answers`);
+  const kept = await project.query(`select request, encode(sealed, 'escape') from _tidemark.answers`);
   hold.open();
   const result = await backfill.result();
 
@@ -170,7 +170,7 @@ test('credentials reach no log, table or history', async () => {
     run,
     history,
     project.logs,
-    await project.query('table tidemark.alerts'),
+    await project.query('table _tidemark.alerts'),
   ]);
   expect(kept).toHaveLength(1);
   expect(run.error).toContain('[hidden]');

@@ -42,13 +42,13 @@ test("the database finds room for a request exactly when counting the window's g
         number: (number += amount),
         bulk_number: live ? null : (bulk += amount),
       }));
-      await db.query('delete from tidemark.grants');
+      await db.query('delete from _tidemark.grants');
       await db.query(
-        'insert into tidemark.grants select * from json_populate_recordset(null::tidemark.grants, $1)',
+        'insert into _tidemark.grants select * from json_populate_recordset(null::_tidemark.grants, $1)',
         [JSON.stringify(rows)],
       );
       await db.query(
-        `insert into tidemark.quotas values ('api', $1, $2) on conflict (name) do update set granted = $1, granted_bulk = $2`,
+        `insert into _tidemark.quotas values ('api', $1, $2) on conflict (name) do update set granted = $1, granted_bulk = $2`,
         [number, bulk],
       );
 

@@ -108,7 +108,7 @@ test.for(['2', 'date', 'thrown 2s', 'thrown 2'])(
 
     const refused = await project.tidemark.trigger(first);
     await expect
-      .poll(() => project.query('select from tidemark.quotas where held_until is not null'))
+      .poll(() => project.query('select from _tidemark.quotas where held_until is not null'))
       .toHaveLength(1);
     expect([await project.load(second), await refused.result()]).toMatchObject([
       { state: 'done' },

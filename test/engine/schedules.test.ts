@@ -14,7 +14,7 @@ const RARE = '0 0 29 2 *';
 /** Makes it look as if a daily schedule had been deployed at noon, that many days ago. */
 function deployedAgo(project: TestProject, daysBack: number) {
   return project.query(
-    `update tidemark.schedules
+    `update _tidemark.schedules
      set watermark = $1, ticked_until = $1::timestamptz + interval '12h', first_tick_at = $1::timestamptz + interval '24h'`,
     [midnight(daysBack)],
   );
@@ -28,7 +28,7 @@ async function deliverTicksSince(project: TestProject, daysBack: number) {
     overlap: 'BUFFER_ALL',
   });
   await expect
-    .poll(() => project.query('select from tidemark.ticks where at = $1', [midnight(0)]))
+    .poll(() => project.query('select from _tidemark.ticks where at = $1', [midnight(0)]))
     .toHaveLength(1);
   await project.idle();
 }
@@ -108,7 +108,7 @@ describe('deploy', () => {
       ['0 0 31 * *', 'Europe/Berlin'],
       ['0 1 * * *', 'Europe/Berlin'],
       ['30 2 * * *', 'Europe/Berlin'],
-      ['0 * * 3,10 *', 'Europe/London'],
+      ['0 * * 3,10 0', 'Europe/London'],
     ];
     const project = await startProject(
       crons.map(([cron, zone], index) => amounts(() => 1, { name: `p${index}`, schedule: { cron, zone } })),
@@ -204,7 +204,7 @@ describe('a tick', () => {
     await project.idle();
     // Ticks are told apart by their second.
     await expect
-      .poll(() => project.query(`select from tidemark.ticks where at < now() - interval '1s'`))
+      .poll(() => project.query(`select from _tidemark.ticks where at < now() - interval '1s'`))
       .toHaveLength(1);
     await scheduleOf(project).trigger();
     await expect.poll(() => loaded.slice(3)).toEqual([2, 3].map(daysAgo));
@@ -261,7 +261,7 @@ describe('deadlines and alerts', () => {
     await project.load(loader, '2025-01-01');
     expect(await project.tidemark.check()).toMatchObject(overdue);
     await expect
-      .poll(() => project.query('select from tidemark.alerts where next_try_at is null'))
+      .poll(() => project.query('select from _tidemark.alerts where next_try_at is null'))
       .toHaveLength(1);
     const alert = {
       id: `deadline_missed:amounts:${daysAgo(1)}`,

@@ -28,7 +28,7 @@ test('a quota holds over two pipelines and two workers, one of them killed', asy
   expect(await project.query('select distinct amount from (table orders union all table refunds) t')).toEqual(
     [{ amount: 4 }],
   );
-  expect(await project.query('select from tidemark.answers')).toEqual([]);
+  expect(await project.query('select from _tidemark.answers')).toEqual([]);
 });
 
 test('concurrency holds over two backfills and two workers, and a shared partition loads once', async () => {
@@ -88,7 +88,7 @@ test('on SIGTERM a worker finishes a short step, and hands a long one over at no
   await source.received(4);
   await project.spawnWorker();
   // One more lost attempt would fail either run.
-  await project.query('update tidemark.runs set lost_attempts = 9');
+  await project.query('update _tidemark.runs set lost_attempts = 9');
 
   leaving.kill('SIGTERM');
   stopping.open();

@@ -83,7 +83,7 @@ test('a run whose code is replaced midway starts again, and the ledger has the v
 
   expect(await backfill.result()).toMatchObject({ state: 'done' });
   expect(calls).toEqual(['pull 1', 'pull 2']);
-  expect(await project.query('select amount, version from amounts, tidemark.ledger')).toEqual([
+  expect(await project.query('select amount, version from amounts, _tidemark.ledger')).toEqual([
     { amount: 2, version: 2 },
   ]);
   expect(await (await project.connect([release(3)])).status('upgraded', days(1))).toMatchObject({

@@ -95,7 +95,7 @@ export async function openProject(definition: Definition, options: ProjectOption
     /** Resolves once every backfill has ended. */
     async idle() {
       await expect
-        .poll(() => db.query('select id from tidemark.backfills where ended_at is null'))
+        .poll(() => db.query('select id from _tidemark.backfills where ended_at is null'))
         .toEqual([]);
     },
 
@@ -104,7 +104,7 @@ export async function openProject(definition: Definition, options: ProjectOption
       await Promise.all(alive.map((child) => child.kill('SIGKILL') && once(child, 'exit')));
       await Promise.allSettled(workers.map((worker) => worker.stop()));
       await Promise.all(clients.map((client) => client.close()));
-      for (const { pipeline } of await db.query('select pipeline from tidemark.schedules')) {
+      for (const { pipeline } of await db.query('select pipeline from _tidemark.schedules')) {
         await temporal.schedule
           .getHandle(`${pipeline}@${id}`)
           .delete()

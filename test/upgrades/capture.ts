@@ -36,12 +36,12 @@ export async function backdate({ query }: TestDatabase) {
   const columns = await query<{ table_name: string; column_name: string }>(
     `select table_name, column_name
      from information_schema.columns join information_schema.tables using (table_schema, table_name)
-     where table_schema = 'tidemark' and table_type = 'BASE TABLE' and udt_name = 'timestamptz'`,
+     where table_schema = '_tidemark' and table_type = 'BASE TABLE' and udt_name = 'timestamptz'`,
   );
   const days = Math.floor((Date.now() - Date.parse(RECORDED_ON)) / 86_400_000);
   for (const { table_name: table, column_name: column } of columns) {
     await query(
-      `update tidemark.${table} set "${column}" = "${column}" - $1::interval where "${column}" > $2`,
+      `update _tidemark.${table} set "${column}" = "${column}" - $1::interval where "${column}" > $2`,
       [`${days * 24} hours`, RECORDED_ON],
     );
   }

@@ -31,7 +31,7 @@ async function saveBoth(project: TestProject, name: string, backfill: Backfill, 
   const { id, pipeline, workflowId } = await backfill.show();
   const newest = async () => {
     const [run] = await project.query<{ id: number; key: string }>(
-      'select id, key from tidemark.runs where backfill = $1 and attempt_scheduled_at is not null order by id desc',
+      'select id, key from _tidemark.runs where backfill = $1 and attempt_scheduled_at is not null order by id desc',
       [id],
     );
     return workflowIds.run(project.id, pipeline, run.key, run.id);

@@ -24,7 +24,7 @@ async function upgrade({ url }: TestDatabase) {
 
 async function rowsByTable({ query }: TestDatabase) {
   const tables = await query<{ name: string }>(
-    `select schemaname || '.' || tablename as name from pg_tables where schemaname in ('tidemark', 'public')`,
+    `select schemaname || '.' || tablename as name from pg_tables where schemaname in ('_tidemark', 'public')`,
   );
   const rows = new Map<string, object[]>();
   for (const { name } of tables) rows.set(name, await query(`table ${name}`));
@@ -34,11 +34,11 @@ async function rowsByTable({ query }: TestDatabase) {
 async function definitions({ query }: TestDatabase) {
   const rows = await query<{ text: string }>(
     `select concat_ws(' ', table_name, column_name, udt_name, is_nullable, column_default) as text
-       from information_schema.columns where table_schema = 'tidemark'
-     union select indexdef from pg_indexes where schemaname = 'tidemark'
-     union select translate(definition, '()', '') from pg_views where schemaname = 'tidemark'
-     union select pg_get_constraintdef(oid) from pg_constraint where connamespace = 'tidemark'::regnamespace
-     union select pg_get_functiondef(oid) from pg_proc where pronamespace = 'tidemark'::regnamespace
+       from information_schema.columns where table_schema = '_tidemark'
+     union select indexdef from pg_indexes where schemaname = '_tidemark'
+     union select translate(definition, '()', '') from pg_views where schemaname = '_tidemark'
+     union select pg_get_constraintdef(oid) from pg_constraint where connamespace = '_tidemark'::regnamespace
+     union select pg_get_functiondef(oid) from pg_proc where pronamespace = '_tidemark'::regnamespace
      order by 1`,
   );
   return rows.map(({ text }) => text);
@@ -64,10 +64,10 @@ test.for(versions)(
 
     // This Temporal has never seen the project, so its open backfills need their workflows again.
     await db.query(
-      'update tidemark.project set id = gen_random_uuid(); update tidemark.backfills set launched = false',
+      'update _tidemark.project set id = gen_random_uuid(); update _tidemark.backfills set launched = false',
     );
     const open = await db.query<{ id: string }>(
-      'select id from tidemark.backfills where ended_at is null order by created_at',
+      'select id from _tidemark.backfills where ended_at is null order by created_at',
     );
     const project = await startProject([sales()], { db });
     // Two requests a day: neither the stored result nor the kept page is asked for again.
@@ -83,7 +83,7 @@ test.for(versions)(
 
 test('a worker refuses a newer schema, while it runs and when it starts, and so does a client', async () => {
   const project = await startProject([sales()]);
-  await project.query('insert into tidemark.migrations (version) values ($1)', [SCHEMA_VERSION + 1]);
+  await project.query('insert into _tidemark.migrations (version) values ($1)', [SCHEMA_VERSION + 1]);
   const refusal = `schema version ${SCHEMA_VERSION + 1}, which is newer than this release's ${SCHEMA_VERSION}`;
 
   await expect(project.workers[0].done).rejects.toThrow(refusal);

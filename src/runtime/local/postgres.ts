@@ -34,8 +34,6 @@ export async function startPostgres(options: PostgresOptions): Promise<LocalPost
     unix_socket_directories: '',
     max_connections: 300,
     timezone: 'UTC',
-    // By default it starts with the role's name, which is also that of the engine's schema.
-    search_path: 'public',
     ...options.settings,
   }).flatMap(([name, value]) => ['-c', `${name}=${value}`]);
   const [server, port] = await startServer({

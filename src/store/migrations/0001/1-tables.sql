@@ -1,12 +1,12 @@
 -- The id keeps this database's task queue, workflows and schedules apart from other projects'.
-create table tidemark.project (
+create table _tidemark.project (
   id text not null,
   single boolean primary key default true constraint one_project check (single)
 );
-insert into tidemark.project (id)
+insert into _tidemark.project (id)
 values (left(regexp_replace(current_database(), '\W', '_', 'g'), 24) || '-' || left(gen_random_uuid()::text, 6));
 
-create table tidemark.pipelines (
+create table _tidemark.pipelines (
   name text primary key,
   unit text not null,
   zone text not null,
@@ -14,8 +14,8 @@ create table tidemark.pipelines (
   deployed_at timestamptz not null default now()
 );
 
-create table tidemark.schedules (
-  pipeline text primary key references tidemark.pipelines,
+create table _tidemark.schedules (
+  pipeline text primary key references _tidemark.pipelines,
   cron text not null,
   zone text not null,
   catchup_ms bigint not null,
@@ -27,9 +27,9 @@ create table tidemark.schedules (
   first_tick_at timestamptz not null
 );
 
-create table tidemark.backfills (
+create table _tidemark.backfills (
   id text primary key,
-  pipeline text not null references tidemark.pipelines,
+  pipeline text not null references _tidemark.pipelines,
   cause text not null constraint known_cause check (cause in ('schedule', 'trigger', 'backfill')),
   state text not null default 'active'
     constraint known_state check (state in ('active', 'paused', 'cancelling', 'done', 'failed', 'cancelled')),
@@ -48,13 +48,13 @@ create table tidemark.backfills (
   ended_at timestamptz,
   constraint ended_has_time check ((state in ('done', 'failed', 'cancelled')) = (ended_at is not null))
 );
-create index backfills_open on tidemark.backfills (created_at) where ended_at is null;
-create index backfills_by_age on tidemark.backfills (created_at);
+create index backfills_open on _tidemark.backfills (created_at) where ended_at is null;
+create index backfills_by_age on _tidemark.backfills (created_at);
 
 -- A row is first an item of a plan, then the state of its run, and at last the record of it.
-create table tidemark.runs (
+create table _tidemark.runs (
   id bigint primary key generated always as identity,
-  backfill text not null references tidemark.backfills on delete cascade,
+  backfill text not null references _tidemark.backfills on delete cascade,
   stage integer not null,
   pipeline text not null,
   key text not null,
@@ -114,16 +114,16 @@ create table tidemark.runs (
   constraint ended_has_time check ((state in ('done', 'failed', 'cancelled')) = (ended_at is not null)),
   constraint ended_holds_nothing check (ended_at is null or (token is null and lease_until is null))
 );
-create unique index one_turn_per_partition on tidemark.runs (pipeline, key) where token is not null;
-create index runs_of_backfill on tidemark.runs (backfill, id);
-create index runs_of_partition on tidemark.runs (pipeline, key);
-create index runs_under_way on tidemark.runs (pipeline) where state in ('running', 'waiting');
-create index runs_by_end on tidemark.runs (pipeline, ended_at) where ended_at is not null;
+create unique index one_turn_per_partition on _tidemark.runs (pipeline, key) where token is not null;
+create index runs_of_backfill on _tidemark.runs (backfill, id);
+create index runs_of_partition on _tidemark.runs (pipeline, key);
+create index runs_under_way on _tidemark.runs (pipeline) where state in ('running', 'waiting');
+create index runs_by_end on _tidemark.runs (pipeline, ended_at) where ended_at is not null;
 
-create sequence tidemark.tokens;
+create sequence _tidemark.tokens;
 
-create table tidemark.ledger (
-  pipeline text not null references tidemark.pipelines,
+create table _tidemark.ledger (
+  pipeline text not null references _tidemark.pipelines,
   key text not null,
   -- Empty for a pipeline that has no table.
   target text not null,
@@ -143,30 +143,30 @@ create table tidemark.ledger (
   primary key (pipeline, key, target),
   constraint table_has_rows check (target = '' or (row_count is not null and fingerprint is not null))
 );
-create index ledger_by_time on tidemark.ledger (pipeline, starts_at);
+create index ledger_by_time on _tidemark.ledger (pipeline, starts_at);
 
 -- Partitions whose latest run failed.
-create view tidemark.failures as
+create view _tidemark.failures as
 select r.pipeline, r.key, r.starts_at, r.ends_at, r.error
-from tidemark.runs r
+from _tidemark.runs r
 where r.state = 'failed'
   and not exists (
-    select from tidemark.runs later
+    select from _tidemark.runs later
     where (later.pipeline, later.key) = (r.pipeline, r.key)
       and later.state in ('done', 'failed') and later.ended_at > r.ended_at)
   and not exists (
-    select from tidemark.ledger l where (l.pipeline, l.key) = (r.pipeline, r.key) and l.loaded_at > r.ended_at);
+    select from _tidemark.ledger l where (l.pipeline, l.key) = (r.pipeline, r.key) and l.loaded_at > r.ended_at);
 
 -- What the current step has fetched. Requests are kept only as digests, and answers only sealed.
-create table tidemark.answers (
-  run bigint not null references tidemark.runs on delete cascade,
+create table _tidemark.answers (
+  run bigint not null references _tidemark.runs on delete cascade,
   request text not null,
   sealed bytea not null,
   primary key (run, request)
 );
-alter table tidemark.answers alter sealed set storage external;
+alter table _tidemark.answers alter sealed set storage external;
 
-create table tidemark.quotas (
+create table _tidemark.quotas (
   name text primary key,
   -- Requests ever granted: to anyone, and to runs that weren't live.
   granted bigint not null default 0,
@@ -175,7 +175,7 @@ create table tidemark.quotas (
 );
 
 -- A grant covers the `amount` request numbers that end at `number`.
-create table tidemark.grants (
+create table _tidemark.grants (
   quota text not null,
   number bigint not null,
   bulk_number bigint,
@@ -183,11 +183,11 @@ create table tidemark.grants (
   at timestamptz not null,
   primary key (quota, number)
 );
-create index bulk_grants on tidemark.grants (quota, bulk_number) where bulk_number is not null;
-create index grants_by_time on tidemark.grants (quota, at);
+create index bulk_grants on _tidemark.grants (quota, bulk_number) where bulk_number is not null;
+create index grants_by_time on _tidemark.grants (quota, at);
 
 -- A tick answers for the partitions in [starts_at, ends_at).
-create table tidemark.ticks (
+create table _tidemark.ticks (
   pipeline text not null,
   at timestamptz not null,
   starts_at timestamptz not null,
@@ -197,7 +197,7 @@ create table tidemark.ticks (
   primary key (pipeline, at)
 );
 
-create table tidemark.events (
+create table _tidemark.events (
   id bigint primary key generated always as identity,
   at timestamptz not null default clock_timestamp(),
   actor text not null,
@@ -209,11 +209,11 @@ create table tidemark.events (
   reason text,
   detail text
 );
-create index events_of_pipeline on tidemark.events (pipeline, id);
-create index events_of_backfill on tidemark.events (backfill, id);
+create index events_of_pipeline on _tidemark.events (pipeline, id);
+create index events_of_backfill on _tidemark.events (backfill, id);
 
 -- An outbox. The id names the event, so raising it twice sends it once.
-create table tidemark.alerts (
+create table _tidemark.alerts (
   id text primary key,
   kind text not null,
   pipeline text not null,
@@ -223,9 +223,9 @@ create table tidemark.alerts (
   delivered_to text[] not null default '{}',
   next_try_at timestamptz default now()
 );
-create index alerts_due on tidemark.alerts (next_try_at) where next_try_at is not null;
+create index alerts_due on _tidemark.alerts (next_try_at) where next_try_at is not null;
 
-create table tidemark.workers (
+create table _tidemark.workers (
   id text primary key,
   seen_at timestamptz not null
 );
