@@ -2,6 +2,7 @@ import { Cron } from '../src/core/cron.js';
 import { MINUTE } from '../src/core/duration.js';
 import type { Pipeline } from '../src/core/pipeline.js';
 import { extentOf, uniqueSpans } from '../src/core/selection.js';
+import { latestToken } from '../src/core/snapshot.js';
 import { iso } from '../src/core/text.js';
 import { lookbackOf, tickAt, type ScheduleState, type Tick } from '../src/core/ticks.js';
 import type { TickInput, TickResult } from '../src/protocol.js';
@@ -113,7 +114,7 @@ async function queueRuns(
       ...span,
       stage: 0,
       live: true,
-      replaces: snapshot.token(pipeline, span.key),
+      replaces: latestToken(snapshot.loads(pipeline, span.key)),
     })),
   });
   return id;

@@ -12,6 +12,8 @@ import { peakMemory } from './usage.js';
 
 const ROWS = 3_000_000;
 const RELOADS = 5;
+/** As Arrow and Spark write them. A reader holds a whole page of each column, and DuckDB's own reach 100 MB. */
+const PAGE_BYTES = 2 ** 20;
 const [SMALL_MONTH, MONTH, LARGE_MONTH] = ['2024-02', '2024-01', '2024-03'];
 
 async function duck(statement: string): Promise<void> {
@@ -25,7 +27,7 @@ async function duck(statement: string): Promise<void> {
 /** Row groups have `ROWS` rows, so the usual file has just one. */
 function generate({ directory }: Stack, month: string, rows: number): Promise<void> {
   return duck(
-    `copy (${selectTrips(rows)}) to '${join(directory, month)}.parquet' (row_group_size ${ROWS + 2048})`,
+    `copy (${selectTrips(rows)}) to '${join(directory, month)}.parquet' (row_group_size ${ROWS + 2048}, data_page_size_limit ${PAGE_BYTES})`,
   );
 }
 

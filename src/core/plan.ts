@@ -2,8 +2,9 @@ import type { Span } from './calendar.js';
 import type { Pipeline } from './pipeline.js';
 import type { PlanStage } from './reports.js';
 import { uniqueSpans } from './selection.js';
-import { upstreamOf, type Snapshot, type UpstreamPartition } from './snapshot.js';
-import { iso, someOf } from './text.js';
+import { latestToken, upstreamOf, type Snapshot, type UpstreamPartition } from './snapshot.js';
+import { someOf } from './text.js';
+import { isoOfBound } from './units.js';
 
 /** What is asked of one pipeline. */
 export interface Wish {
@@ -32,7 +33,9 @@ export function describeUpstream(partitions: UpstreamPartition[]): string {
 
 /** Builds a plan a stage at a time, each knowing what the earlier ones will load. It reads and changes nothing. */
 export class Planner {
-  readonly #planned = new Map<string, Set<string>>();
+  readonly #stages = new Map<string, PlanStage>();
+  /** Filled on first use, since most plans have one stage and never ask. */
+  readonly #plannedKeys = new Map<PlanStage, Set<string>>();
 
   constructor(private readonly settings: PlanSettings) {}
 
@@ -51,8 +54,6 @@ export class Planner {
       otherParams: [],
     };
     const completeUntil = pipeline.calendar.completeUntil(this.settings.now);
-    // Each end is the next start, and formatting instants is most of what a long plan costs.
-    let previous = { end: NaN, text: '' };
 
     for (const span of spans) {
       const { key, start, end } = span;
@@ -64,15 +65,13 @@ export class Planner {
         stage.skipped.push({ key, why });
         continue;
       }
-      const startText = start === previous.end ? previous.text : iso(start);
-      previous = { end, text: iso(end) };
-      const replaces = snapshot.token(pipeline, key);
-      stage.run.push({ key, start: startText, end: previous.text, replaces });
+      const replaces = latestToken(loads);
+      stage.run.push({ key, start: isoOfBound(start), end: isoOfBound(end), replaces });
       if (replaces !== null) stage.overwrites++;
     }
 
     if (reverse) stage.run.reverse();
-    this.#planned.set(pipeline.name, new Set(stage.run.map(({ key }) => key)));
+    this.#stages.set(pipeline.name, stage);
     return stage;
   }
 
@@ -106,11 +105,15 @@ export class Planner {
   }
 
   #isWanted({ pipeline, reloads }: Pick<Wish, 'pipeline' | 'reloads'>, span: Span): boolean {
-    return !this.settings.snapshot.isLoaded(pipeline, span.key) || reloads(span);
+    return reloads(span) || !this.settings.snapshot.isLoaded(pipeline, span.key);
   }
 
   #isPlanned({ pipeline, span }: UpstreamPartition): boolean {
-    return this.#planned.get(pipeline.name)?.has(span.key) ?? false;
+    const stage = this.#stages.get(pipeline.name);
+    if (!stage) return false;
+    const keys = this.#plannedKeys.get(stage) ?? new Set(stage.run.map(({ key }) => key));
+    this.#plannedKeys.set(stage, keys);
+    return keys.has(span.key);
   }
 
   /** Whether it is stale, or may be once the earlier stages have run. */

@@ -42,6 +42,10 @@ export function currentLoads(pipeline: Pipeline, loads: Load[]): Load[] {
   return loads.filter(({ target }) => targets.includes(target));
 }
 
+export function latestToken(loads: Load[]): number | null {
+  return loads.length > 0 ? Math.max(...loads.map(({ token }) => token)) : null;
+}
+
 export function upstreamOf({ after }: Pipeline, { start, end }: Span): UpstreamPartition[] {
   return after.flatMap((pipeline) =>
     pipeline.calendar.between(start, end).map((span) => ({ pipeline, span })),
@@ -74,12 +78,6 @@ export class Snapshot {
 
   isLoaded(pipeline: Pipeline, key: string): boolean {
     return this.loads(pipeline, key).length > 0;
-  }
-
-  /** The token of the partition's latest load. */
-  token(pipeline: Pipeline, key: string): number | null {
-    const loads = this.loads(pipeline, key);
-    return loads.length > 0 ? Math.max(...loads.map(({ token }) => token)) : null;
   }
 
   loadedKeys(pipeline: Pipeline): string[] {
@@ -121,7 +119,7 @@ export class Snapshot {
     const waiting = open.find(({ state }) => state === 'waiting');
     if (open.some(({ state }) => state === 'running')) return { ...status, state: 'running' };
     if (loads.length > 0) {
-      const why = this.whyStale(pipeline, span);
+      const why = whyStale(pipeline, loads, this.inputs(pipeline, span));
       return why ? { ...status, state: 'stale', why } : { ...status, state: 'done' };
     }
     if (open.length > 0) return { ...status, state: 'waiting', why: waiting?.why ?? 'queued' };

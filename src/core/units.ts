@@ -1,4 +1,5 @@
 import { DAY, HOUR } from './duration.js';
+import { iso } from './text.js';
 
 export type Unit = 'hour' | 'day' | 'week' | 'month';
 
@@ -31,7 +32,19 @@ function fixed(length: number): Pick<UnitRules, 'longest' | 'floor' | 'next'> {
   return { longest: length, floor: (wall) => floorTo(wall, length), next: (start) => start + length };
 }
 
-const isoPrefix = (length: number) => (start: number) => new Date(start).toISOString().slice(0, length);
+const WHOLE_HOURS = Array.from({ length: 24 }, (_, hour) => iso(hour * HOUR).slice(10));
+let lastDay = { start: NaN, date: '' };
+
+/** The same as `iso`, but quick for the whole hours that a long plan formats one after another. */
+export function isoOfBound(instant: number): string {
+  const time = WHOLE_HOURS[(instant % DAY) / HOUR];
+  if (!time) return iso(instant);
+  const start = instant - (instant % DAY);
+  if (start !== lastDay.start) lastDay = { start, date: iso(start).split('T')[0]! };
+  return lastDay.date + time;
+}
+
+const isoPrefix = (length: number) => (start: number) => isoOfBound(start).slice(0, length);
 const fromDate = ([year = 0, month = 1, day = 1, hour = 0]: number[]): number =>
   Date.UTC(year, month - 1, day, hour);
 // ISO week 1 is the one with 4 January in it.

@@ -55,14 +55,16 @@ async function readRecords(
   );
 
   const records = new Map<string, PartitionRecord>();
-  const recordOf = (key: string): PartitionRecord => {
-    if (!records.has(key)) records.set(key, { loads: [], open: [] });
-    return records.get(key)!;
-  };
-  for (const load of loads) recordOf(load.key).loads.push(load);
+  for (const load of loads) {
+    const record = records.get(load.key);
+    if (record) record.loads.push(load);
+    else records.set(load.key, { loads: [load], open: [] });
+  }
   for (const { key, state, text, live } of runs) {
-    if (state === 'failed') recordOf(key).error = text;
-    else recordOf(key).open.push({ state, why: text, live });
+    const record = records.get(key) ?? { loads: [], open: [] };
+    if (state === 'failed') record.error = text;
+    else record.open.push({ state, why: text, live });
+    records.set(key, record);
   }
   return records;
 }

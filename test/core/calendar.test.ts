@@ -3,6 +3,7 @@ import { DateTime } from 'luxon';
 import { describe, expect, test, vi } from 'vitest';
 import { Calendar } from '../../src/core/calendar.js';
 import { candidates } from '../../src/core/selection.js';
+import { isoOfBound } from '../../src/core/units.js';
 
 const SINCE = { hour: '1970-01-02T00', day: '1970-01-02', week: '1970-W02', month: '1970-02' };
 const calendar = (unit: keyof typeof SINCE, zone = 'UTC', settle = 0) =>
@@ -124,4 +125,14 @@ describe('a selection', () => {
       'at most 200,000',
     );
   });
+});
+
+test('formats the bounds of partitions as Date does, in any order', () => {
+  const quarterHours = fc.integer({ min: -4e6, max: 4e6 }).map((count) => count * 900_000);
+  fc.assert(
+    fc.property(quarterHours, (first) => {
+      for (const instant of [first, first + 3_600_000, first + 86_400_000, first - 1])
+        expect(isoOfBound(instant)).toBe(new Date(instant).toISOString());
+    }),
+  );
 });
