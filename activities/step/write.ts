@@ -1,3 +1,4 @@
+import { Context } from '@temporalio/activity';
 import type { Query } from '../../src/core/context.js';
 import { describeError, PermanentError } from '../../src/core/errors.js';
 import type { Output } from '../../src/core/pipeline.js';
@@ -93,9 +94,10 @@ export async function replaceRows(
     { signal: attempt.stopped },
   );
 
+  // The run waits for these, or the next reload would grow the table before the space is free.
   for (const chore of chores) {
     await dependencies.dataDb
-      .session((session) => chore(session.plainQuery))
+      .session((session) => chore(session.plainQuery), Context.current().cancellationSignal)
       .catch((error: unknown) => log.warn(`upkeep after the write failed: ${describeError(error)}`));
   }
   return entries.reduce((total, { rows }) => total + rows, 0);
