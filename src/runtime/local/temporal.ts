@@ -32,13 +32,19 @@ const TEMPORAL: Program = {
   ],
 };
 
-// Together these run child workflows about three times as fast as the defaults do.
-const TUNING = [
-  '--sqlite-pragma=journal_mode=wal',
+// The server's CPU time is what limits a backfill, and these settings cut it.
+const PRAGMAS = [
+  'journal_mode=wal',
   // A power cut may lose the last moments, but can't corrupt the file.
-  '--sqlite-pragma=synchronous=normal',
-  '--dynamic-config-value=system.enableActivityEagerExecution=true',
-  '--dynamic-config-value=history.transferProcessorMaxPollRPS=1000',
+  'synchronous=normal',
+  'wal_autocheckpoint=10000',
+  'temp_store=memory',
+];
+const DYNAMIC_CONFIG = [
+  'history.transferProcessorMaxPollRPS=1000',
+  'system.enableActivityEagerExecution=true',
+  'matching.numTaskqueueReadPartitions=1',
+  'matching.numTaskqueueWritePartitions=1',
 ];
 
 /** Starts Temporal's development server and its UI on loopback, with its state in a file. */
@@ -56,7 +62,8 @@ export async function startTemporal(options: TemporalOptions): Promise<LocalTemp
       ...['server', 'start-dev', `--ip=${LOOPBACK}`, `--port=${grpc}`, `--ui-port=${ui}`],
       `--db-filename=${resolve(options.directory, 'temporal.db')}`,
       `--namespace=${namespace}`,
-      ...TUNING,
+      ...PRAGMAS.map((pragma) => `--sqlite-pragma=${pragma}`),
+      ...DYNAMIC_CONFIG.map((value) => `--dynamic-config-value=${value}`),
     ],
   });
   const address = `${LOOPBACK}:${ports.grpc}`;
