@@ -190,6 +190,8 @@ describe('a tick', () => {
     await project.tidemark.pauseSchedule(loader);
     await deployedAgo(project, 10);
     await scheduleOf(project).unpause();
+    // Of two changes that reach a schedule together, Temporal may apply only the later.
+    await expect.poll(async () => (await scheduleOf(project).describe()).state.paused).toBe(false);
     await deliverTicksSince(project, 0);
     expect(loaded).toEqual([daysAgo(1)]);
     expect(await project.tidemark.check()).toMatchObject({ ok: true });
