@@ -19,7 +19,10 @@ export async function measurePeer(
   days: number,
   concurrency: number,
 ): Promise<Peer> {
-  const { stdout } = await run('bash', [SCRIPT, name.toLowerCase(), String(days), String(concurrency)]);
+  const { stdout } = await run('bash', [SCRIPT, name.toLowerCase(), String(days), String(concurrency)], {
+    // The harness's folder is not ours to write in.
+    env: { ...process.env, PYTHONDONTWRITEBYTECODE: '1' },
+  });
   const result = JSON.parse(stdout) as Peer & { version: string };
   return { ...result, name: `${name} ${result.version}` };
 }
