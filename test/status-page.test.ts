@@ -180,7 +180,7 @@ describe.skipIf(noBrowser)('the status page in a browser', () => {
     const { id } = await (await project.backfill('flaky', asked)).result();
     const page = await open('/pipelines/flaky');
     await page.getByTitle('2025-01-02: failed').click();
-    await page.sees(`Backfill by ${MARKUP}`);
+    await page.locator('#partition', { hasText: `Backfill by ${MARKUP}` }).waitFor();
     expect(await page.locator('#partition :is(blockquote, pre)').allInnerTexts()).toEqual([
       MARKUP,
       expect.stringContaining(MARKUP),
