@@ -38,7 +38,7 @@ const prefect = await part('Prefect', withPeers && only.includes('backfill'), ()
 );
 const figures: (Figure[] | undefined)[] = [
   await part('backfills', only.includes('backfill'), () =>
-    backfillFigures(quick ? 1 : 5, !quick, { airflow, prefect }),
+    backfillFigures(quick ? 1 : 3, !quick, { airflow, prefect }),
   ),
   await part('a quota', only.includes('quota'), quotaFigures),
   await part('Parquet loads', only.includes('parquet'), () => parquetFigures(!quick)),
