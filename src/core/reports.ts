@@ -165,6 +165,12 @@ export interface BackfillSummary {
   url: string | null;
 }
 
+export interface BackfillList {
+  backfills: BackfillSummary[];
+  /** How many of the project's workers are alive. */
+  workers: number;
+}
+
 export interface BackfillDetails extends BackfillSummary {
   /** A fresh estimate. Null once it has ended, and while it is paused. */
   finishesAt: string | null;

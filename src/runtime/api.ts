@@ -48,11 +48,7 @@ export interface Tidemark {
   trigger(pipeline: Pipeline | string, request?: PlanRequest & StartOptions): Promise<Backfill>;
   backfill(id: string): Backfill;
   /** Those that have not ended, then the newest of the rest. The default `limit` is 50. */
-  backfills(options?: {
-    pipeline?: string;
-    active?: boolean;
-    limit?: number;
-  }): Promise<{ backfills: report.BackfillSummary[] }>;
+  backfills(options?: { pipeline?: string; active?: boolean; limit?: number }): Promise<report.BackfillList>;
   pauseSchedule(pipeline: Pipeline | string, options?: Attribution): Promise<report.PipelineInfo>;
   /** Starts nothing: what the pause passed over stays missing. */
   resumeSchedule(pipeline: Pipeline | string, options?: Attribution): Promise<report.PipelineInfo>;

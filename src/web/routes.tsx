@@ -1,7 +1,7 @@
 import { Hono } from 'hono';
 import { findPipeline } from '../core/config.js';
 import { InputError } from '../core/errors.js';
-import type { BackfillSummary, PipelineInfo } from '../core/reports.js';
+import type { BackfillList, PipelineInfo } from '../core/reports.js';
 import { quote } from '../core/text.js';
 import type { Tidemark } from '../runtime/api.js';
 import type { Visitor } from './access.js';
@@ -42,17 +42,16 @@ export function routes(tidemark: Tidemark): Hono<Visitor> {
   }
 
   /** All that are in progress, and a few that have ended. */
-  async function recentBackfills(pipeline?: string): Promise<BackfillSummary[]> {
+  async function recentBackfills(pipeline?: string): Promise<BackfillList> {
     const active = await tidemark.backfills({ pipeline, active: true });
-    return (await tidemark.backfills({ pipeline, limit: active.backfills.length + SHOWN.recent })).backfills;
+    return tidemark.backfills({ pipeline, limit: active.backfills.length + SHOWN.recent });
   }
 
   app.get('/', async (c) => {
-    const [{ pipelines }, backfills, { quotas }, { workers }] = await Promise.all([
+    const [{ pipelines }, { backfills, workers }, { quotas }] = await Promise.all([
       tidemark.list(),
       recentBackfills(),
       tidemark.quotas(),
-      tidemark.statistics(),
     ]);
     const views = await viewsOf(pipelines);
     return c.html(<OverviewPage pipelines={views} backfills={backfills} quotas={quotas} workers={workers} />);
@@ -62,7 +61,7 @@ export function routes(tidemark: Tidemark): Hono<Visitor> {
     const info = await infoOf(c.req.param('name'));
     const { key, page } = await readFields(c);
     const span = key ? findPipeline(tidemark.config, info.name).calendar.parse(key) : undefined;
-    const [[view], backfills, { events }, selected] = await Promise.all([
+    const [[view], { backfills }, { events }, selected] = await Promise.all([
       viewsOf([info]),
       recentBackfills(info.name),
       tidemark.history(info.name, { limit: SHOWN.recent }),

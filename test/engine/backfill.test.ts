@@ -152,7 +152,10 @@ describe('a backfill', () => {
     expect(await first.show()).toMatchObject({ id: 'history', state: 'scheduled', total: 1 });
     await first.result();
     await project.tidemark.start(plan, { id: 'history' });
-    expect((await project.tidemark.backfills()).backfills).toMatchObject([{ id: 'history', state: 'done' }]);
+    expect(await project.tidemark.backfills()).toMatchObject({
+      backfills: [{ id: 'history', state: 'done' }],
+      workers: 1,
+    });
     expect(startedAt).toHaveLength(1);
     expect(startedAt[0]).toBeGreaterThanOrEqual(at.getTime());
 

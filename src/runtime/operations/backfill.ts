@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { UnreachableError } from '../../core/errors.js';
-import type { BackfillDetails, BackfillState, BackfillSummary } from '../../core/reports.js';
+import type { BackfillDetails, BackfillList, BackfillState, BackfillSummary } from '../../core/reports.js';
 import type { Attribution } from '../../core/request.js';
 import { iso } from '../../core/text.js';
 import { workflowIds } from '../../protocol.js';
@@ -46,13 +46,14 @@ export function backfillHandle(project: Project, id: string): Backfill {
 export async function backfills(
   project: Project,
   { pipeline, active = false, limit = 50 }: Parameters<Tidemark['backfills']>[0] = {},
-): Promise<{ backfills: BackfillSummary[] }> {
+): Promise<BackfillList> {
   const name = pipeline === undefined ? undefined : project.pipeline(pipeline).name;
   const db = await project.deployedDb();
   await project.reconcile();
   const rows = await listBackfills(db, name, active, limit);
   return {
     backfills: await Promise.all(rows.map(async (row) => summarize(project, row, await countRuns(db, row)))),
+    workers: await countWorkers(db),
   };
 }
 
