@@ -158,11 +158,12 @@ export interface Pipeline {
   readonly outputs: readonly Output[];
 }
 
-/** What the ledger files a pipeline's partitions under. One with no table has a single, nameless entry. */
+/** @internal What the ledger files a pipeline's partitions under. With no table, one nameless entry. */
 export function ledgerTargets({ outputs }: Pipeline): string[] {
   return outputs.length > 0 ? outputs.map(({ id }) => id) : [''];
 }
 
+/** @internal */
 export function quotasOf({ steps, outputs }: Pipeline): Quota[] {
   return [...steps.flatMap(({ quotas }) => quotas), ...outputs.flatMap(({ target }) => target.quotas ?? [])];
 }
