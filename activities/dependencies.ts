@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import type { Config } from '../src/core/config.js';
+import type { Config } from '../src/core/define/config.js';
 import type { Redactor } from '../src/core/redact.js';
 import type { BackfillRow } from '../src/store/backfills.js';
 import type { Database } from '../src/store/database.js';

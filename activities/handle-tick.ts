@@ -1,10 +1,10 @@
-import { Cron } from '../src/core/cron.js';
-import { MINUTE } from '../src/core/duration.js';
-import type { Pipeline } from '../src/core/pipeline.js';
-import { extentOf, uniqueSpans } from '../src/core/selection.js';
-import { latestToken } from '../src/core/snapshot.js';
+import { Cron } from '../src/core/time/cron.js';
+import { MINUTE } from '../src/core/time/duration.js';
+import type { Pipeline } from '../src/core/define/pipeline.js';
+import { extentOf, uniqueSpans } from '../src/core/plan/selection.js';
+import { latestToken } from '../src/core/plan/ledger-view.js';
 import { iso } from '../src/core/text.js';
-import { lookbackOf, tickAt, type ScheduleState, type Tick } from '../src/core/ticks.js';
+import { lookbackOf, tickAt, type ScheduleState, type Tick } from '../src/core/time/ticks.js';
 import type { TickInput, TickResult } from '../src/protocol.js';
 import { createBackfill, findBackfill, newBackfillId, stageOf } from '../src/store/backfills.js';
 import { now as readClock, type Session } from '../src/store/database.js';

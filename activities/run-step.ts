@@ -1,9 +1,9 @@
 import { CancelledFailure, Context } from '@temporalio/activity';
 import { causesOf, describeError, UnreachableError } from '../src/core/errors.js';
 import { LIMITS } from '../src/core/limits.js';
-import { canonicalJson, parseParams } from '../src/core/params.js';
-import type { Pipeline } from '../src/core/pipeline.js';
-import { encodeResult } from '../src/core/result.js';
+import { canonicalJson, parseParams } from '../src/core/define/params.js';
+import type { Pipeline } from '../src/core/define/pipeline.js';
+import { encodeResult } from '../src/core/define/result.js';
 import type { RunInput, StepOutcome } from '../src/protocol.js';
 import * as runs from '../src/store/runs.js';
 import type { Dependencies } from './dependencies.js';

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, Connection } from '@temporalio/client';
-import { DAY } from '../src/core/duration.js';
-import type { BackfillSummary } from '../src/core/reports.js';
+import { DAY } from '../src/core/time/duration.js';
+import type { BackfillSummary } from '../src/core/api/reports.js';
 import { iso } from '../src/core/text.js';
 import { median, seconds, type Figure } from './figure.js';
 import type { Peer } from './peers.js';

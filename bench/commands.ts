@@ -1,4 +1,4 @@
-import { HOUR } from '../src/core/duration.js';
+import { HOUR } from '../src/core/time/duration.js';
 import { iso } from '../src/core/text.js';
 import { median, seconds, type Figure } from './figure.js';
 import type { Peer } from './peers.js';

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { run } from '../src/runtime/local/programs.js';
+import { run } from '../src/local/programs.js';
 
 export interface Peer {
   name: string;

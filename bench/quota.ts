@@ -1,5 +1,5 @@
-import type { BackfillSummary, Plan } from '../src/core/reports.js';
-import { parseDuration } from '../src/core/duration.js';
+import type { BackfillSummary, Plan } from '../src/core/api/reports.js';
+import { parseDuration } from '../src/core/time/duration.js';
 import type { Figure } from './figure.js';
 import { withStack } from './stack.js';
 

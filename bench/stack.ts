@@ -6,11 +6,11 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import type { Query } from '../src/core/context.js';
-import { startChild, type Child } from '../src/runtime/local/child.js';
-import { startPostgres, type LocalPostgres } from '../src/runtime/local/postgres.js';
-import { run } from '../src/runtime/local/programs.js';
-import { startTemporal, type LocalTemporal } from '../src/runtime/local/temporal.js';
+import type { Query } from '../src/core/define/context.js';
+import { startChild, type Child } from '../src/local/child.js';
+import { startPostgres, type LocalPostgres } from '../src/local/postgres.js';
+import { run } from '../src/local/programs.js';
+import { startTemporal, type LocalTemporal } from '../src/local/temporal.js';
 import { Database } from '../src/store/database.js';
 import { countWorkers } from '../src/store/workers.js';
 

@@ -1,5 +1,5 @@
 import { describeError } from '../src/core/errors.js';
-import { withLifetime } from '../src/runtime/local/index.js';
+import { withLifetime } from '../src/local/index.js';
 import { tellStory } from './demo/story.js';
 
 await withLifetime((lifetime) => {

@@ -1,4 +1,4 @@
-import { loadDotEnv } from '../src/runtime/settings.js';
+import { loadDotEnv } from '../src/project/settings.js';
 import { runOnExamples } from './examples.js';
 
 loadDotEnv();

@@ -1,6 +1,6 @@
 import { fileURLToPath } from 'node:url';
 import { main } from '../src/cli/main.js';
-import { loadDotEnv } from '../src/runtime/settings.js';
+import { loadDotEnv } from '../src/project/settings.js';
 
 // This file runs from dist/, while the config is loaded from its source, so that edits show at once.
 const EXAMPLES_CONFIG = fileURLToPath(new URL('../../examples/tidemark.config.ts', import.meta.url));

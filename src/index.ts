@@ -1,7 +1,7 @@
-export { daily, hourly, monthly, weekly } from './core/calendar.js';
-export type { CalendarOptions, Partition, Partitions } from './core/calendar.js';
-export { defineConfig } from './core/config.js';
-export type { Alert, AlertOptions, Config, ConfigOptions } from './core/config.js';
+export { daily, hourly, monthly, weekly } from './core/time/calendar.js';
+export type { CalendarOptions, Partition, Partitions } from './core/time/calendar.js';
+export { defineConfig } from './core/define/config.js';
+export type { Alert, AlertOptions, Config, ConfigOptions } from './core/define/config.js';
 export type {
   Cause,
   Log,
@@ -10,8 +10,8 @@ export type {
   StepContext,
   StepFetch,
   StepRequestInit,
-} from './core/context.js';
-export { pipeline } from './core/define.js';
+} from './core/define/context.js';
+export { pipeline } from './core/define/builder.js';
 export { InputError, NotReady, PermanentError, RateLimited, UnreachableError } from './core/errors.js';
 export type { WaitOptions } from './core/errors.js';
 export type {
@@ -24,12 +24,12 @@ export type {
   ScheduleOptions,
   StepOptions,
   Stored,
-} from './core/pipeline.js';
-export { quota } from './core/quota.js';
-export type { Quota, QuotaOptions } from './core/quota.js';
-export type * from './core/reports.js';
-export type * from './core/request.js';
-export type { Unit } from './core/units.js';
-export type * from './runtime/api.js';
-export { connect, startWorker } from './runtime/index.js';
+} from './core/define/pipeline.js';
+export { quota } from './core/define/quota.js';
+export type { Quota, QuotaOptions } from './core/define/quota.js';
+export type * from './core/api/reports.js';
+export type * from './core/api/request.js';
+export type { Unit } from './core/time/units.js';
+export type * from './core/api/tidemark.js';
+export { connect, startWorker } from './lazy.js';
 export * from './targets/index.js';

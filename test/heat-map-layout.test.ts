@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { Calendar } from '../src/core/calendar.js';
+import { Calendar } from '../src/core/time/calendar.js';
 import { blocksOf, pagesOf } from '../src/web/calendar-layout.js';
 
 function partitions(unit, zone, first, last) {

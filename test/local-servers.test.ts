@@ -6,8 +6,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Connection } from '@temporalio/client';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { freePort, startChild, startPostgres, startTemporal } from '../dist/src/runtime/local/index.js';
-import { findProgram } from '../dist/src/runtime/local/programs.js';
+import { freePort, startChild, startPostgres, startTemporal } from '../dist/src/local/index.js';
+import { findProgram } from '../dist/src/local/programs.js';
 import { freshDatabase, queryAt } from './support/database.js';
 
 /** Only its owner can enter it, as with root's home. */
@@ -50,7 +50,7 @@ test('PostgreSQL avoids a busy port, wants its password, and keeps its data thro
 test('PostgreSQL stops when its owner is killed, and starts past a lock left by a power cut', async () => {
   const directory = await privateFolder();
   const script = `
-    import { startPostgres } from './dist/src/runtime/local/postgres.js';
+    import { startPostgres } from './dist/src/local/postgres.js';
     console.log(JSON.stringify(await startPostgres({ directory: process.argv[1] })));`;
   const owner = startChild(process.execPath, ['--input-type=module', '-e', script, directory]);
   const first = JSON.parse((await once(owner.process.stdout, 'data'))[0]);

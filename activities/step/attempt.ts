@@ -4,11 +4,11 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
-import type { Span } from '../../src/core/calendar.js';
-import { logTo, type Log } from '../../src/core/context.js';
-import { formatDuration, SECOND } from '../../src/core/duration.js';
+import type { Span } from '../../src/core/time/calendar.js';
+import { logTo, type Log } from '../../src/core/define/context.js';
+import { formatDuration, SECOND } from '../../src/core/time/duration.js';
 import { UnreachableError } from '../../src/core/errors.js';
-import type { Pipeline, Step } from '../../src/core/pipeline.js';
+import type { Pipeline, Step } from '../../src/core/define/pipeline.js';
 import type { RunInput } from '../../src/protocol.js';
 import type { Database } from '../../src/store/database.js';
 import {

@@ -1,5 +1,5 @@
-import type { StepContext } from '../../src/core/context.js';
-import { decodeResult } from '../../src/core/result.js';
+import type { StepContext } from '../../src/core/define/context.js';
+import { decodeResult } from '../../src/core/define/result.js';
 import type { Attempt } from './attempt.js';
 import type { Source } from './fetch.js';
 

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { StepFetch, StepRequestInit } from '../../src/core/context.js';
-import { SECOND } from '../../src/core/duration.js';
+import type { StepFetch, StepRequestInit } from '../../src/core/define/context.js';
+import { SECOND } from '../../src/core/time/duration.js';
 import { RateLimited } from '../../src/core/errors.js';
-import type { Quota } from '../../src/core/quota.js';
+import type { Quota } from '../../src/core/define/quota.js';
 import { SECRET_NAME } from '../../src/core/redact.js';
 import { postdateGrant } from '../../src/store/quotas.js';
 import type { Attempt } from './attempt.js';

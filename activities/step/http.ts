@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { subscribe } from 'node:diagnostics_channel';
-import type { StepRequestInit } from '../../src/core/context.js';
+import type { StepRequestInit } from '../../src/core/define/context.js';
 
 export interface Outgoing {
   url: URL;

@@ -1,6 +1,6 @@
-import { SECOND } from '../../src/core/duration.js';
+import { SECOND } from '../../src/core/time/duration.js';
 import { PermanentError } from '../../src/core/errors.js';
-import { allowance, type Quota } from '../../src/core/quota.js';
+import { allowance, type Quota } from '../../src/core/define/quota.js';
 import { quote } from '../../src/core/text.js';
 import { requestGrant, type Grant, type Refusal } from '../../src/store/quotas.js';
 import type { Attempt } from './attempt.js';

@@ -1,7 +1,7 @@
 import { PermanentError } from '../../src/core/errors.js';
-import { ledgerTargets } from '../../src/core/pipeline.js';
-import { describeUpstream } from '../../src/core/plan.js';
-import { currentLoads, whyStale, type Inputs } from '../../src/core/snapshot.js';
+import { ledgerTargets } from '../../src/core/define/pipeline.js';
+import { describeUpstream } from '../../src/core/plan/planner.js';
+import { currentLoads, whyStale, type Inputs } from '../../src/core/plan/ledger-view.js';
 import { readSnapshot } from '../../src/store/ledger.js';
 import { recordInputs, type Pause } from '../../src/store/runs.js';
 import type { Attempt } from './attempt.js';

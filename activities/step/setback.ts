@@ -1,4 +1,4 @@
-import { formatDuration, MINUTE, SECOND } from '../../src/core/duration.js';
+import { formatDuration, MINUTE, SECOND } from '../../src/core/time/duration.js';
 import {
   causesOf,
   describeError,
@@ -8,7 +8,7 @@ import {
   RateLimited,
 } from '../../src/core/errors.js';
 import { LIMITS } from '../../src/core/limits.js';
-import { allowance } from '../../src/core/quota.js';
+import { allowance } from '../../src/core/define/quota.js';
 import { plural, truncate } from '../../src/core/text.js';
 import type { StepOutcome } from '../../src/protocol.js';
 import { timeUntilRoom } from '../../src/store/quotas.js';

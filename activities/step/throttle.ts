@@ -1,4 +1,4 @@
-import { DAY, MINUTE, parseDuration, SECOND } from '../../src/core/duration.js';
+import { DAY, MINUTE, parseDuration, SECOND } from '../../src/core/time/duration.js';
 import type { RateLimited } from '../../src/core/errors.js';
 import { holdQuotas } from '../../src/store/quotas.js';
 import type { Attempt } from './attempt.js';

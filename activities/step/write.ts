@@ -1,9 +1,9 @@
 import { Context } from '@temporalio/activity';
-import type { Query } from '../../src/core/context.js';
+import type { Query } from '../../src/core/define/context.js';
 import { describeError, PermanentError } from '../../src/core/errors.js';
-import type { Output } from '../../src/core/pipeline.js';
-import type { StagedRows, Transaction, Written } from '../../src/core/target.js';
-import { stageRows } from '../../src/sources/stage.js';
+import type { Output } from '../../src/core/define/pipeline.js';
+import type { StagedRows, Transaction, Written } from '../../src/core/define/target.js';
+import { stageRows } from '../../src/sources/spool.js';
 import * as runs from '../../src/store/runs.js';
 import type { Attempt } from './attempt.js';
 import type { Source } from './fetch.js';

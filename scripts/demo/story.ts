@@ -1,7 +1,7 @@
 import { styleText } from 'node:util';
 import type { Backfill, BackfillDetails } from '../../src/index.js';
-import type { Lifetime } from '../../src/runtime/local/index.js';
-import { setStage, type Stage } from './stage.js';
+import type { Lifetime } from '../../src/local/index.js';
+import { setStage, type Stage } from './rig.js';
 
 const PIPELINE = 'daily_revenue_snapshot';
 const RANGE = ['--from', '2025-01-01', '--to', '2026-06-30'];

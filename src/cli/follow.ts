@@ -1,6 +1,6 @@
 import { UnreachableError } from '../core/errors.js';
-import type { BackfillDetails } from '../core/reports.js';
-import type { Backfill } from '../runtime/api.js';
+import type { BackfillDetails } from '../core/api/reports.js';
+import type { Backfill } from '../core/api/tidemark.js';
 import { LiveProgress, PlainProgress } from './progress.js';
 import * as render from './render/index.js';
 import { hasEnded } from './render/progress.js';

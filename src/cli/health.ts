@@ -3,8 +3,8 @@ import { createServer } from 'node:http';
 import { isIPv6, type AddressInfo } from 'node:net';
 import { describeError, InputError } from '../core/errors.js';
 import { Redactor } from '../core/redact.js';
-import type { RunningWorker, WorkerHealth } from '../runtime/api.js';
-import { createLogger } from '../runtime/logger.js';
+import type { RunningWorker, WorkerHealth } from '../core/api/tidemark.js';
+import { createLogger } from '../worker/logger.js';
 
 const NOT_READY: WorkerHealth = { ok: false, postgres: false, temporal: false };
 

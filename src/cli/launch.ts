@@ -1,8 +1,8 @@
 import { InputError } from '../core/errors.js';
-import type { Plan } from '../core/reports.js';
-import type { StartOptions } from '../core/request.js';
+import type { Plan } from '../core/api/reports.js';
+import type { StartOptions } from '../core/api/request.js';
 import { plural } from '../core/text.js';
-import type { Backfill } from '../runtime/api.js';
+import type { Backfill } from '../core/api/tidemark.js';
 import { follow } from './follow.js';
 import { canAsk, confirm } from './input/confirm.js';
 import * as render from './render/index.js';

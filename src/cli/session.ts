@@ -1,4 +1,4 @@
-import type { Tidemark } from '../runtime/api.js';
+import type { Tidemark } from '../core/api/tidemark.js';
 import type { Output } from './output.js';
 import type * as renderers from './render/index.js';
 import type { Text } from './text.js';
@@ -19,7 +19,7 @@ export class Session {
 
   async connect(): Promise<Tidemark> {
     this.output.expectWait();
-    const { connect } = await import('../runtime/index.js');
+    const { connect } = await import('../lazy.js');
     return (this.#tidemark ??= await connect({ config: this.config }));
   }
 

@@ -1,6 +1,6 @@
 import { IANAZone } from 'luxon';
 import { z } from 'zod';
-import { parseDuration } from './duration.js';
+import { parseDuration } from './time/duration.js';
 import { InputError } from './errors.js';
 import { didYouMean, quote } from './text.js';
 

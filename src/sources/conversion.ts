@@ -1,4 +1,4 @@
-import type { ColumnType } from '../core/column-types.js';
+import type { ColumnType } from '../core/define/column-types.js';
 
 /** DuckDB expressions that turn a file's value into a column's. */
 export interface Conversion {

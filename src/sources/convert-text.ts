@@ -1,5 +1,5 @@
-import type { ColumnType } from '../core/column-types.js';
-import type { CsvOptions } from '../core/rows.js';
+import type { ColumnType } from '../core/define/column-types.js';
+import type { CsvOptions } from '../core/define/rows.js';
 import { duckTypeOf, type Conversion } from './conversion.js';
 import { text } from './duckdb.js';
 

@@ -1,9 +1,9 @@
 import { Readable } from 'node:stream';
-import { parseType } from '../core/column-types.js';
+import { parseType } from '../core/define/column-types.js';
 import { describeError, PermanentError } from '../core/errors.js';
-import type { FileSource } from '../core/rows.js';
+import type { FileSource } from '../core/define/rows.js';
 import { ident } from '../core/sql-text.js';
-import type { StagedRows } from '../core/target.js';
+import type { StagedRows } from '../core/define/target.js';
 import { quote, someOf, truncate } from '../core/text.js';
 import { adviceFor } from './convert-text.js';
 import { conversion } from './convert.js';

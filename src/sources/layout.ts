@@ -1,9 +1,9 @@
-import type { Partition } from '../core/calendar.js';
-import { parseType } from '../core/column-types.js';
-import type { Log, StepFetch } from '../core/context.js';
-import { partitionColumnOf, partitionValue, type TableShape } from '../core/table.js';
-import type { Column, Scope } from '../core/target.js';
-import type { Unit } from '../core/units.js';
+import type { Partition } from '../core/time/calendar.js';
+import { parseType } from '../core/define/column-types.js';
+import type { Log, StepFetch } from '../core/define/context.js';
+import { partitionColumnOf, partitionValue, type TableShape } from '../core/define/table.js';
+import type { Column, Scope } from '../core/define/target.js';
+import type { Unit } from '../core/time/units.js';
 import { misfit } from './misfit.js';
 import { encodeValue } from './values.js';
 

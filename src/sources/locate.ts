@@ -3,7 +3,7 @@ import { stat, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { NotReady, PermanentError, RateLimited } from '../core/errors.js';
-import type { FileSource } from '../core/rows.js';
+import type { FileSource } from '../core/define/rows.js';
 import { quote } from '../core/text.js';
 import type { StageOptions } from './layout.js';
 

@@ -1,5 +1,5 @@
 import { PermanentError } from '../core/errors.js';
-import type { FileOptions } from '../core/rows.js';
+import type { FileOptions } from '../core/define/rows.js';
 import { didYouMean, quote, someOf } from '../core/text.js';
 import type { Field } from './layout.js';
 

@@ -1,8 +1,8 @@
 import { inspect } from 'node:util';
 import { DateTime } from 'luxon';
-import { parseType, type ColumnType } from '../core/column-types.js';
+import { parseType, type ColumnType } from '../core/define/column-types.js';
 import { PermanentError } from '../core/errors.js';
-import type { Column } from '../core/target.js';
+import type { Column } from '../core/define/target.js';
 import { plural, quote, truncate } from '../core/text.js';
 
 const CLEAN = 'with no NUL or lone surrogate';

@@ -1,5 +1,5 @@
 import { DateTime } from 'luxon';
-import type { ColumnType } from '../core/column-types.js';
+import type { ColumnType } from '../core/define/column-types.js';
 
 /** Gives the text that PostgreSQL reads as exactly this value, or nothing if the column can't hold it. */
 type Encode = (value: unknown, type: ColumnType) => string | undefined;

@@ -1,4 +1,4 @@
-import type { Alert } from '../core/config.js';
+import type { Alert } from '../core/define/config.js';
 import { iso } from '../core/text.js';
 import type { Db } from './database.js';
 

@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
-import type { Span } from '../core/calendar.js';
-import type { Cause } from '../core/context.js';
-import { stageCost, type StageCost } from '../core/forecast.js';
-import type { Pipeline } from '../core/pipeline.js';
+import type { Span } from '../core/time/calendar.js';
+import type { Cause } from '../core/define/context.js';
+import { stageCost, type StageCost } from '../core/plan/forecast.js';
+import type { Pipeline } from '../core/define/pipeline.js';
 import { plural } from '../core/text.js';
 import type { Progress } from '../protocol.js';
 import { raiseAlert } from './alerts.js';

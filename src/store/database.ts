@@ -1,7 +1,7 @@
 import type { Writable } from 'node:stream';
 import pg from 'pg';
 import { from as copyFrom } from 'pg-copy-streams';
-import type { Query } from '../core/context.js';
+import type { Query } from '../core/define/context.js';
 import { describeError, UnreachableError } from '../core/errors.js';
 
 /** Where the engine's statements run. Its queries give bigints as numbers and instants as epoch milliseconds. */

@@ -1,4 +1,4 @@
-import type { PruneReport, RunRecord, RunStatistics } from '../core/reports.js';
+import type { PruneReport, RunRecord, RunStatistics } from '../core/api/reports.js';
 import type { Db } from './database.js';
 
 export type RunRow = Omit<RunRecord, 'id' | 'params' | 'startedAt' | 'endedAt' | 'workflowId' | 'url'> & {

@@ -1,6 +1,6 @@
-import type { Span } from '../core/calendar.js';
-import type { Pipeline } from '../core/pipeline.js';
-import { Snapshot, type Inputs, type Load, type PartitionRecord } from '../core/snapshot.js';
+import type { Span } from '../core/time/calendar.js';
+import type { Pipeline } from '../core/define/pipeline.js';
+import { Snapshot, type Inputs, type Load, type PartitionRecord } from '../core/plan/ledger-view.js';
 import type { Db } from './database.js';
 
 export type TimeRange = Pick<Span, 'start' | 'end'>;

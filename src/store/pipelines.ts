@@ -1,5 +1,5 @@
 import { InputError } from '../core/errors.js';
-import type { Pipeline } from '../core/pipeline.js';
+import type { Pipeline } from '../core/define/pipeline.js';
 import type { Db } from './database.js';
 
 export interface Registration {

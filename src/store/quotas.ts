@@ -1,6 +1,6 @@
-import { DAY } from '../core/duration.js';
-import type { QuotaUse } from '../core/forecast.js';
-import { resetsAround, type Quota } from '../core/quota.js';
+import { DAY } from '../core/time/duration.js';
+import type { QuotaUse } from '../core/plan/forecast.js';
+import { resetsAround, type Quota } from '../core/define/quota.js';
 import { iso } from '../core/text.js';
 import type { Db } from './database.js';
 import { Superseded, type AttemptId } from './runs.js';

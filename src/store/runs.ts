@@ -1,9 +1,9 @@
-import type { Cause } from '../core/context.js';
-import { SECOND } from '../core/duration.js';
+import type { Cause } from '../core/define/context.js';
+import { SECOND } from '../core/time/duration.js';
 import { LIMITS } from '../core/limits.js';
-import { ledgerTargets, type Pipeline } from '../core/pipeline.js';
-import type { RunRecord } from '../core/reports.js';
-import type { Inputs, Load } from '../core/snapshot.js';
+import { ledgerTargets, type Pipeline } from '../core/define/pipeline.js';
+import type { RunRecord } from '../core/api/reports.js';
+import type { Inputs, Load } from '../core/plan/ledger-view.js';
 import type { Db } from './database.js';
 
 export const LEASE = 20 * SECOND;

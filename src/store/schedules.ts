@@ -1,6 +1,6 @@
-import type { Calendar } from '../core/calendar.js';
+import type { Calendar } from '../core/time/calendar.js';
 import { iso, plural } from '../core/text.js';
-import { commandToFill, keysOf, ticksOwed, type ScheduleState, type Tick } from '../core/ticks.js';
+import { commandToFill, keysOf, ticksOwed, type ScheduleState, type Tick } from '../core/time/ticks.js';
 import { raiseAlert } from './alerts.js';
 import { lock, type Db, type Session } from './database.js';
 import { ENGINE, recordEvent, type Author } from './events.js';

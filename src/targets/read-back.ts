@@ -1,5 +1,5 @@
 import pg from 'pg';
-import { parseType, type ColumnType } from '../core/column-types.js';
+import { parseType, type ColumnType } from '../core/define/column-types.js';
 import { ident } from '../core/sql-text.js';
 import type { LocalRows } from './local-rows.js';
 

@@ -1,9 +1,9 @@
-import type { CheckContext, CheckFunction } from '../core/checks.js';
-import type { Query } from '../core/context.js';
+import type { CheckContext, CheckFunction } from '../core/define/checks.js';
+import type { Query } from '../core/define/context.js';
 import { describeError, PermanentError } from '../core/errors.js';
 import { ident, idents, subquery } from '../core/sql-text.js';
-import type { TableShape } from '../core/table.js';
-import type { PartitionWrite } from '../core/target.js';
+import type { TableShape } from '../core/define/table.js';
+import type { PartitionWrite } from '../core/define/target.js';
 import { plural, quote, truncate } from '../core/text.js';
 
 const SAMPLE = 3;

@@ -5,7 +5,7 @@ import { getSignedCookie, setSignedCookie } from 'hono/cookie';
 import { HTTPException } from 'hono/http-exception';
 import { timingSafeEqual } from 'hono/utils/buffer';
 import { quote } from '../core/text.js';
-import { defaultActor } from '../runtime/settings.js';
+import { defaultActor } from '../project/settings.js';
 import { readFields } from './fields.js';
 import { isLoopback } from './loopback.js';
 import { SignIn } from './pages/sign-in.js';

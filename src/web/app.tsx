@@ -5,7 +5,7 @@ import { HTTPException } from 'hono/http-exception';
 import { secureHeaders } from 'hono/secure-headers';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import { describeError, InputError, UnreachableError } from '../core/errors.js';
-import type { Tidemark } from '../runtime/api.js';
+import type { Tidemark } from '../core/api/tidemark.js';
 import { access } from './access.js';
 import { assets } from './assets.js';
 import { collectMetrics } from './metrics.js';

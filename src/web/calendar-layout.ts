@@ -1,7 +1,7 @@
 // Where each partition goes on a heat map. Keys are wall times already, so no zone comes into it.
-import { DAY } from '../core/duration.js';
-import type { PartitionStatus } from '../core/reports.js';
-import { floorTo, type Unit } from '../core/units.js';
+import { DAY } from '../core/time/duration.js';
+import type { PartitionStatus } from '../core/api/reports.js';
+import { floorTo, type Unit } from '../core/time/units.js';
 
 const WEEK = 7 * DAY;
 const MONTHS = ['Jan', 'Feb', 'Mar', 'Apr', 'May', 'Jun', 'Jul', 'Aug', 'Sep', 'Oct', 'Nov', 'Dec'];

@@ -1,6 +1,6 @@
 import { DateTime, Duration } from 'luxon';
-import { MINUTE, SECOND } from '../core/duration.js';
-import type { BackfillSummary, PartitionStatus, PipelineInfo } from '../core/reports.js';
+import { MINUTE, SECOND } from '../core/time/duration.js';
+import type { BackfillSummary, PartitionStatus, PipelineInfo } from '../core/api/reports.js';
 import { plural } from '../core/text.js';
 
 const LOCALE = 'en-US';

@@ -1,7 +1,7 @@
 import { AggregatorRegistry, type Registry } from 'prom-client';
-import { SECOND } from '../core/duration.js';
-import type { PipelineStatus, QuotaStatus, RunStatistics } from '../core/reports.js';
-import type { Tidemark } from '../runtime/api.js';
+import { SECOND } from '../core/time/duration.js';
+import type { PipelineStatus, QuotaStatus, RunStatistics } from '../core/api/reports.js';
+import type { Tidemark } from '../core/api/tidemark.js';
 
 interface Sample {
   labels: Record<string, string | number>;

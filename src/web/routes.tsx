@@ -1,9 +1,9 @@
 import { Hono } from 'hono';
-import { findPipeline } from '../core/config.js';
+import { findPipeline } from '../core/define/config.js';
 import { InputError } from '../core/errors.js';
-import type { BackfillList, PipelineInfo } from '../core/reports.js';
+import type { BackfillList, PipelineInfo } from '../core/api/reports.js';
 import { quote } from '../core/text.js';
-import type { Tidemark } from '../runtime/api.js';
+import type { Tidemark } from '../core/api/tidemark.js';
 import type { Visitor } from './access.js';
 import { readFields, type Fields } from './fields.js';
 import { paths } from './format.js';

@@ -4,7 +4,7 @@ import { isIPv6, type AddressInfo } from 'node:net';
 import { getRequestListener } from '@hono/node-server';
 import { describeError, InputError } from '../core/errors.js';
 import { quote } from '../core/text.js';
-import type { Tidemark } from '../runtime/api.js';
+import type { Tidemark } from '../core/api/tidemark.js';
 import { createApp } from './app.js';
 import { isLoopback } from './loopback.js';
 

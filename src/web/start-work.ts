@@ -1,10 +1,10 @@
 // Turns the start form into a plan, and a confirmed plan into a backfill.
 import { createHash, randomBytes } from 'node:crypto';
 import { describeError, InputError, UnreachableError } from '../core/errors.js';
-import type { PipelineInfo, Plan } from '../core/reports.js';
-import type { PlanRequest } from '../core/request.js';
+import type { PipelineInfo, Plan } from '../core/api/reports.js';
+import type { PlanRequest } from '../core/api/request.js';
 import { quote } from '../core/text.js';
-import type { Tidemark } from '../runtime/api.js';
+import type { Tidemark } from '../core/api/tidemark.js';
 import type { Fields } from './fields.js';
 
 export interface Preview {

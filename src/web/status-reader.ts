@@ -1,6 +1,6 @@
-import { SECOND } from '../core/duration.js';
-import type { PipelineStatus } from '../core/reports.js';
-import type { Tidemark } from '../runtime/api.js';
+import { SECOND } from '../core/time/duration.js';
+import type { PipelineStatus } from '../core/api/reports.js';
+import type { Tidemark } from '../core/api/tidemark.js';
 
 const MANY_PARTITIONS = 10_000;
 const REUSE_FOR = 15 * SECOND;

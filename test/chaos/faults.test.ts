@@ -7,7 +7,7 @@ import { expect, onTestFailed, test } from 'vitest';
 import { days } from '../engine/fixtures.js';
 import { FAULTS } from './faults.js';
 import { remove } from './sabotage.js';
-import { persist, setStage, type Stage } from './stage.js';
+import { persist, setStage, type Stage } from './rig.js';
 import { busiest, installTriggers, keepReading, meteredRequests, PARTITIONS } from './witnesses.js';
 import { api, CONCURRENCY, PIPELINES } from './workload.config.js';
 

@@ -3,10 +3,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { WorkflowNotFoundError } from '@temporalio/client';
 import { expect } from 'vitest';
 import { workflowIds } from '../../dist/src/protocol.js';
-import { ignoring } from '../../dist/src/runtime/temporal.js';
+import { ignoring } from '../../dist/src/project/temporal.js';
 import { LEASE } from '../../dist/src/store/runs.js';
 import { status } from '../support/source.js';
-import { persist, type Stage } from './stage.js';
+import { persist, type Stage } from './rig.js';
 import type { Point } from './workload.config.js';
 
 /** What the seed decides about one fault. */

@@ -1,6 +1,6 @@
 // Takes a safeguard out of the test's own database, to show that the test notices.
 import { expect } from 'vitest';
-import type { Stage } from './stage.js';
+import type { Stage } from './rig.js';
 
 const SAFEGUARDS: Record<string, [name: string, from: RegExp, to: string][]> = {
   fence: [

@@ -2,7 +2,7 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import { startPostgres, startTemporal } from '../../dist/src/runtime/local/index.js';
+import { startPostgres, startTemporal } from '../../dist/src/local/index.js';
 import { freshDatabase } from '../support/database.js';
 
 /** A PostgreSQL and a Temporal that the test may kill, and an empty database. They go when it ends. */

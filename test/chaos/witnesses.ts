@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Database } from '../../dist/src/store/database.js';
 import type { Received } from '../support/source.js';
-import { LATENCY, persist, pidOf, type Stage } from './stage.js';
+import { LATENCY, persist, pidOf, type Stage } from './rig.js';
 import { CONCURRENCY, PAGES, PIPELINES, ROWS_PER_PAGE } from './workload.config.js';
 
 const ROWS = PAGES * ROWS_PER_PAGE;

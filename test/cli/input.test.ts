@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { parseKeys } from '../../src/cli/input/keys.js';
 import { parseConf, parseParams } from '../../src/cli/input/params.js';
 import { shellQuote } from '../../src/cli/shell.js';
-import { Calendar } from '../../src/core/calendar.js';
+import { Calendar } from '../../src/core/time/calendar.js';
 
 const days = new Calendar('day', 'UTC', '2020-01-01');
 const keysOf = (file: string | Buffer, calendar = days) => parseKeys(Buffer.from(file), calendar).keys;

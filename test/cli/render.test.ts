@@ -6,7 +6,7 @@ import { ranges } from '../../src/cli/render/keys.js';
 import { length } from '../../src/cli/render/time.js';
 import { respell } from '../../src/cli/shell.js';
 import { paint } from '../../src/cli/text.js';
-import { Calendar } from '../../src/core/calendar.js';
+import { Calendar } from '../../src/core/time/calendar.js';
 
 const NOW = '2026-07-01T12:00:00.000Z';
 const shown = (lines) => lines.map((line) => paint(line).trimEnd()).join('\n');

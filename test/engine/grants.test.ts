@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { quota } from 'tidemark';
 import { expect, onTestFinished, test } from 'vitest';
-import { Window } from '../../dist/src/core/forecast.js';
+import { Window } from '../../dist/src/core/plan/forecast.js';
 import { Database } from '../../dist/src/store/database.js';
 import { timeUntilRoom } from '../../dist/src/store/quotas.js';
 import { startProject } from '../support/project.js';

@@ -1,7 +1,7 @@
 import { DateTime } from 'luxon';
 import { daily, defineConfig, hourly, NotReady, PermanentError, type Alert } from 'tidemark';
 import { describe, expect, test } from 'vitest';
-import { Cron } from '../../src/core/cron.js';
+import { Cron } from '../../src/core/time/cron.js';
 import { daysAgo, startProject, type TestProject } from '../support/project.js';
 import { startSource, status } from '../support/source.js';
 import { amounts, days } from './fixtures.js';

@@ -3,7 +3,7 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { TestProject } from 'vitest/node';
-import { startPostgres, startTemporal, type LocalServer } from '../../src/runtime/local/index.js';
+import { startPostgres, startTemporal, type LocalServer } from '../../src/local/index.js';
 
 export interface ServerEnv {
   DATABASE_URL: string;

@@ -3,7 +3,7 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
-import { startChild } from '../../src/runtime/local/child.js';
+import { startChild } from '../../src/local/child.js';
 
 /** An empty folder for one test, removed along with the data of a `tidemark dev` that ran in it. */
 export async function emptyProject() {

@@ -5,9 +5,9 @@ import { join } from 'node:path';
 import pg from 'pg';
 import { from as copyFrom } from 'pg-copy-streams';
 import type { Checks, PartitionWrite, Query, Scope, Target, Unit } from 'tidemark';
-import { Calendar } from '../../dist/src/core/calendar.js';
-import { logTo } from '../../dist/src/core/context.js';
-import { stageRows } from '../../dist/src/sources/stage.js';
+import { Calendar } from '../../dist/src/core/time/calendar.js';
+import { logTo } from '../../dist/src/core/define/context.js';
+import { stageRows } from '../../dist/src/sources/spool.js';
 import { freshDatabase } from './database.js';
 
 export interface WriteOptions {

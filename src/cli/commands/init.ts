@@ -43,7 +43,7 @@ export function addInit(program: Command, session: Session): void {
     details: 'Its pipeline needs no network. An existing config is never overwritten.',
     examples: { 'Write tidemark.config.ts here': 'init' },
   }).action(async () => {
-    const { CONFIG_NAMES } = await import('../../runtime/load-config.js');
+    const { CONFIG_NAMES } = await import('../../project/load-config.js');
     const names = session.config ? [session.config] : CONFIG_NAMES;
     const existing = names.find((name) => existsSync(name));
     if (existing) throw new InputError(`${existing} exists already, and was left as it is.`, 'config');

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { PlanRequest } from '../../core/request.js';
+import type { PlanRequest } from '../../core/api/request.js';
 import { addCommand, addSpellings, collect, integer, reasonOption } from '../command.js';
 import { parseConf, parseParams } from '../input/params.js';
 import { addSelectionOptions, readSelection, type SelectionFlags } from '../input/selection.js';

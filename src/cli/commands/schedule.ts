@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { Attribution } from '../../core/request.js';
+import type { Attribution } from '../../core/api/request.js';
 import { addCommand, needlessYes, reasonOption } from '../command.js';
 import type { Session } from '../session.js';
 

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { InputError } from '../../core/errors.js';
-import type { Attribution } from '../../core/request.js';
+import type { Attribution } from '../../core/api/request.js';
 import { addCommand, needlessYes, reasonOption, type CommandHelp } from '../command.js';
 import type { Session } from '../session.js';
 import { steerSchedule } from './schedule.js';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { RunningWorker } from '../../runtime/api.js';
+import type { RunningWorker } from '../../core/api/tidemark.js';
 import { addCommand, integer, port } from '../command.js';
 import type { Session } from '../session.js';
 
@@ -25,7 +25,7 @@ export function addWorker(program: Command, session: Session): void {
 }
 
 async function runWorker(session: Session, { slots, healthPort, healthHost }: WorkerFlags): Promise<void> {
-  const { startWorker } = await import('../../runtime/index.js');
+  const { startWorker } = await import('../../lazy.js');
   const { serveHealth, surviveStrayRejections } = await import('../health.js');
   const interrupted = session.interrupted();
   let worker: RunningWorker | undefined = undefined;

@@ -1,8 +1,8 @@
 import { on } from 'node:events';
 import { fileURLToPath } from 'node:url';
-import type { DeployReport } from '../../core/reports.js';
-import { startChild, type Child } from '../../runtime/local/index.js';
-import type { Env } from '../../runtime/settings.js';
+import type { DeployReport } from '../../core/api/reports.js';
+import { startChild, type Child } from '../../local/index.js';
+import type { Env } from '../../project/settings.js';
 import type { AppMessage, ServeMessage } from './app.js';
 
 export interface ReloaderOptions {

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { relative } from 'node:path';
 import { describeError } from '../../core/errors.js';
-import { findConfigFile, noConfigError } from '../../runtime/load-config.js';
-import { startStack, withLifetime } from '../../runtime/local/index.js';
-import { loadDotEnv, readEnvFile, type Env } from '../../runtime/settings.js';
+import { findConfigFile, noConfigError } from '../../project/load-config.js';
+import { startStack, withLifetime } from '../../local/index.js';
+import { loadDotEnv, readEnvFile, type Env } from '../../project/settings.js';
 import * as render from '../render/index.js';
 import type { Session } from '../session.js';
 import { commandLine } from '../shell.js';

@@ -4,8 +4,8 @@ import { mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { dirname, join, relative, resolve, sep } from 'node:path';
 import { InputError } from '../../core/errors.js';
-import type { Lifetime } from '../../runtime/local/index.js';
-import { DEV_ENV_FILE, readEnvFile, STATE_DIRECTORY, type Env } from '../../runtime/settings.js';
+import type { Lifetime } from '../../local/index.js';
+import { DEV_ENV_FILE, readEnvFile, STATE_DIRECTORY, type Env } from '../../project/settings.js';
 
 export interface DevState {
   directory: string;

@@ -1,5 +1,5 @@
 import { createReadStream } from 'node:fs';
-import { findPipeline } from '../../core/config.js';
+import { findPipeline } from '../../core/define/config.js';
 import { describeError, InputError } from '../../core/errors.js';
 import { plural } from '../../core/text.js';
 import type { Session } from '../session.js';

@@ -1,8 +1,8 @@
 import { parse } from 'csv-parse/sync';
-import type { Calendar } from '../../core/calendar.js';
+import type { Calendar } from '../../core/time/calendar.js';
 import { describeError, InputError } from '../../core/errors.js';
 import { quote, someOf } from '../../core/text.js';
-import { UNITS } from '../../core/units.js';
+import { UNITS } from '../../core/time/units.js';
 
 interface Row {
   line: number;

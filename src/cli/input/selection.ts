@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { InputError } from '../../core/errors.js';
-import type { Selection } from '../../core/request.js';
+import type { Selection } from '../../core/api/request.js';
 import { quote } from '../../core/text.js';
 import { addSpellings, collect } from '../command.js';
 import type { Session } from '../session.js';

@@ -1,4 +1,4 @@
-import type { BackfillDetails, BackfillSummary } from '../../core/reports.js';
+import type { BackfillDetails, BackfillSummary } from '../../core/api/reports.js';
 import { plural } from '../../core/text.js';
 import { commandLine } from '../shell.js';
 import { bold, cyan, join, text, type Text } from '../text.js';

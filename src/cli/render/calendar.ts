@@ -1,5 +1,5 @@
-import type { PartitionState, PartitionStatus } from '../../core/reports.js';
-import type { Unit } from '../../core/units.js';
+import type { PartitionState, PartitionStatus } from '../../core/api/reports.js';
+import type { Unit } from '../../core/time/units.js';
 import { dim, join, text, type Text } from '../text.js';
 import { count, inState, present } from './layout.js';
 

@@ -1,6 +1,6 @@
-import type { SkippedPartition } from '../../core/reports.js';
-import { UNITS } from '../../core/units.js';
-import { Zone } from '../../core/zone.js';
+import type { SkippedPartition } from '../../core/api/reports.js';
+import { UNITS } from '../../core/time/units.js';
+import { Zone } from '../../core/time/zone.js';
 import { dim, text, type Text } from '../text.js';
 import { count, firstFew, groupBy } from './layout.js';
 

@@ -1,4 +1,4 @@
-import type { DeployReport, NextTick, PipelineInfo } from '../../core/reports.js';
+import type { DeployReport, NextTick, PipelineInfo } from '../../core/api/reports.js';
 import { commandLine, respell } from '../shell.js';
 import { bold, text, yellow, type Text } from '../text.js';
 import { ranges } from './keys.js';

@@ -1,4 +1,4 @@
-import type { QuotaStatus } from '../../core/reports.js';
+import type { QuotaStatus } from '../../core/api/reports.js';
 import { bold, text, yellow, type Text } from '../text.js';
 import { bar, count, fields, paragraphs } from './layout.js';
 import { moment } from './time.js';

@@ -1,4 +1,4 @@
-import type { PartitionStatus, PipelineStatus } from '../../core/reports.js';
+import type { PartitionStatus, PipelineStatus } from '../../core/api/reports.js';
 import { plural } from '../../core/text.js';
 import { commandLine } from '../shell.js';
 import { bold, join, red, text, type Text } from '../text.js';

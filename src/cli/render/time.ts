@@ -1,5 +1,5 @@
 import { DateTime, Duration } from 'luxon';
-import { DAY, HOUR, MINUTE, SECOND } from '../../core/duration.js';
+import { DAY, HOUR, MINUTE, SECOND } from '../../core/time/duration.js';
 
 /** A length of time in its two largest units, such as `1d 3h`. */
 export function length(ms: number): string {

@@ -1,7 +1,7 @@
 import type { Table } from '@google-cloud/bigquery';
 import { InputError } from '../../core/errors.js';
-import { partitionColumnOf, type TableShape } from '../../core/table.js';
-import type { TargetSetup } from '../../core/target.js';
+import { partitionColumnOf, type TableShape } from '../../core/define/table.js';
+import type { TargetSetup } from '../../core/define/target.js';
 import { quote } from '../../core/text.js';
 import { statusOf, unlessAbsent } from './client.js';
 import { fieldOf, holds, PARTITIONING, type FieldSchema, type TableResource } from './schema.js';

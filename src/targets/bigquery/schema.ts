@@ -1,8 +1,8 @@
-import { parseType, type ColumnType } from '../../core/column-types.js';
+import { parseType, type ColumnType } from '../../core/define/column-types.js';
 import { InputError } from '../../core/errors.js';
-import type { Column } from '../../core/target.js';
+import type { Column } from '../../core/define/target.js';
 import { quote } from '../../core/text.js';
-import type { Unit } from '../../core/units.js';
+import type { Unit } from '../../core/time/units.js';
 
 /** The REST API's `TableFieldSchema`. */
 export interface FieldSchema {

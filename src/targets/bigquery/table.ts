@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
 import type { Dataset, Table } from '@google-cloud/bigquery';
 import { z } from 'zod';
-import type { RowFor } from '../../core/column-types.js';
-import { quota, type Quota } from '../../core/quota.js';
-import { shapeOf, tableOptions, type TableOptions } from '../../core/table.js';
-import type { Target } from '../../core/target.js';
+import type { RowFor } from '../../core/define/column-types.js';
+import { quota, type Quota } from '../../core/define/quota.js';
+import { shapeOf, tableOptions, type TableOptions } from '../../core/define/table.js';
+import type { Target } from '../../core/define/target.js';
 import { quote } from '../../core/text.js';
 import * as v from '../../core/validate.js';
 import { explained, openDataset } from './client.js';

@@ -1,7 +1,7 @@
-import { parseType } from '../../core/column-types.js';
+import { parseType } from '../../core/define/column-types.js';
 import { PermanentError } from '../../core/errors.js';
 import { ident } from '../../core/sql-text.js';
-import type { Column } from '../../core/target.js';
+import type { Column } from '../../core/define/target.js';
 import { quote } from '../../core/text.js';
 import { INTEGER_BITS } from '../../sources/values.js';
 

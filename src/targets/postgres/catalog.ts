@@ -1,7 +1,7 @@
-import type { Partition } from '../../core/calendar.js';
+import type { Partition } from '../../core/time/calendar.js';
 import { ident } from '../../core/sql-text.js';
-import type { TableShape } from '../../core/table.js';
-import type { Column, Scope } from '../../core/target.js';
+import type { TableShape } from '../../core/define/table.js';
+import type { Column, Scope } from '../../core/define/target.js';
 
 /** A column as the database has it, which in an existing table may not be as it was declared. */
 export interface StoredColumn extends Column {

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
-import { parseType } from '../../core/column-types.js';
+import { parseType } from '../../core/define/column-types.js';
 import { ident } from '../../core/sql-text.js';
-import type { TableShape } from '../../core/table.js';
+import type { TableShape } from '../../core/define/table.js';
 import type { StoredColumn } from './catalog.js';
 
 /** Mixes all 64 bits of `bits`, by passing them as the seed. `hashint8` would first fold them into 32. */

@@ -1,10 +1,10 @@
 import { pipeline } from 'node:stream/promises';
 import { isDeepStrictEqual } from 'node:util';
-import { parseType } from '../../core/column-types.js';
+import { parseType } from '../../core/define/column-types.js';
 import { PermanentError } from '../../core/errors.js';
 import { ident, idents, subquery } from '../../core/sql-text.js';
-import { partitionValue, type TableShape } from '../../core/table.js';
-import type { Column, PartitionWrite, StagedRows } from '../../core/target.js';
+import { partitionValue, type TableShape } from '../../core/define/table.js';
+import type { Column, PartitionWrite, StagedRows } from '../../core/define/target.js';
 import { didYouMean, quote } from '../../core/text.js';
 import { misfit, stray } from '../../sources/misfit.js';
 import { boundary, inPartition, inScope, literal, relationOf, storedColumns } from './catalog.js';

@@ -1,8 +1,8 @@
-import { parseType } from '../../core/column-types.js';
+import { parseType } from '../../core/define/column-types.js';
 import { ident, idents } from '../../core/sql-text.js';
-import type { TableShape } from '../../core/table.js';
-import type { FoundPartition, TargetInspection } from '../../core/target.js';
-import { Zone } from '../../core/zone.js';
+import type { TableShape } from '../../core/define/table.js';
+import type { FoundPartition, TargetInspection } from '../../core/define/target.js';
+import { Zone } from '../../core/time/zone.js';
 import { inScope, literal, relationOf, storedColumns, type StoredColumn } from './catalog.js';
 import { fingerprintOf } from './fingerprint.js';
 

@@ -1,10 +1,10 @@
-import { parseType } from '../../core/column-types.js';
+import { parseType } from '../../core/define/column-types.js';
 import { InputError } from '../../core/errors.js';
 import { ident } from '../../core/sql-text.js';
-import { partitionColumnOf, type TableShape } from '../../core/table.js';
-import type { Column, TargetSetup } from '../../core/target.js';
+import { partitionColumnOf, type TableShape } from '../../core/define/table.js';
+import type { Column, TargetSetup } from '../../core/define/target.js';
 import { didYouMean, quote } from '../../core/text.js';
-import type { Unit } from '../../core/units.js';
+import type { Unit } from '../../core/time/units.js';
 import { relationOf, storedColumns, type StoredColumn } from './catalog.js';
 
 interface Change {

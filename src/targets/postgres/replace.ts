@@ -1,8 +1,8 @@
-import { parseType } from '../../core/column-types.js';
+import { parseType } from '../../core/define/column-types.js';
 import { PermanentError } from '../../core/errors.js';
 import { subquery } from '../../core/sql-text.js';
-import type { TableShape } from '../../core/table.js';
-import type { PartitionWrite, Written } from '../../core/target.js';
+import type { TableShape } from '../../core/define/table.js';
+import type { PartitionWrite, Written } from '../../core/define/target.js';
 import { quote } from '../../core/text.js';
 import { repeats, runChecks } from '../run-checks.js';
 import { inPartition, inScope, relationOf, storedColumns, type StoredColumn } from './catalog.js';

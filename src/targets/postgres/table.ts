@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { RowFor } from '../../core/column-types.js';
-import { identifier, shapeOf, tableOptions, type TableOptions } from '../../core/table.js';
-import type { Target } from '../../core/target.js';
+import type { RowFor } from '../../core/define/column-types.js';
+import { identifier, shapeOf, tableOptions, type TableOptions } from '../../core/define/table.js';
+import type { Target } from '../../core/define/target.js';
 import { quote } from '../../core/text.js';
 import * as v from '../../core/validate.js';
 import { inspectTable } from './inspect.js';

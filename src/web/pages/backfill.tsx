@@ -1,5 +1,5 @@
 import type { FC } from 'hono/jsx';
-import type { BackfillDetails } from '../../core/reports.js';
+import type { BackfillDetails } from '../../core/api/reports.js';
 import { plural } from '../../core/text.js';
 import { capitalize, dateTime, elapsed, keyRange, number, paths, relative } from '../format.js';
 import { Action, Badge, Facts, Figure, Notice, Params, Relative, TemporalLink } from '../parts/basics.js';

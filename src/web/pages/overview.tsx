@@ -1,5 +1,5 @@
 import type { FC } from 'hono/jsx';
-import type { BackfillSummary, QuotaStatus } from '../../core/reports.js';
+import type { BackfillSummary, QuotaStatus } from '../../core/api/reports.js';
 import { plural } from '../../core/text.js';
 import { calendarName, describePartition, number, paths } from '../format.js';
 import { Badge, Empty, Notice, Relative } from '../parts/basics.js';

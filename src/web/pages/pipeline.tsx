@@ -1,5 +1,5 @@
 import type { FC } from 'hono/jsx';
-import type { BackfillSummary, EventRecord, PipelineInfo, PipelineStatus } from '../../core/reports.js';
+import type { BackfillSummary, EventRecord, PipelineInfo, PipelineStatus } from '../../core/api/reports.js';
 import { pagesOf, type MapPage } from '../calendar-layout.js';
 import { calendarName, dateTime, keyRange, number, paths } from '../format.js';
 import { Action, Empty, Facts, Figure, Notice } from '../parts/basics.js';

@@ -1,6 +1,6 @@
 import type { FC } from 'hono/jsx';
 import { InputError } from '../../core/errors.js';
-import type { PipelineInfo } from '../../core/reports.js';
+import type { PipelineInfo } from '../../core/api/reports.js';
 import { someOf } from '../../core/text.js';
 import type { Fields } from '../fields.js';
 import { calendarName, paths } from '../format.js';

@@ -1,6 +1,6 @@
 import type { Child, FC, PropsWithChildren } from 'hono/jsx';
 import { LIMITS } from '../../core/limits.js';
-import type { BackfillState, PartitionState, RunState } from '../../core/reports.js';
+import type { BackfillState, PartitionState, RunState } from '../../core/api/reports.js';
 import { capitalize, dateTime, relative } from '../format.js';
 
 type State = PartitionState | BackfillState | RunState;

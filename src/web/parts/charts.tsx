@@ -1,6 +1,6 @@
 // Charts are SVG stretched to their box. Their labels are HTML, which doesn't stretch.
 import type { FC, PropsWithChildren } from 'hono/jsx';
-import type { BackfillSummary, QuotaStatus } from '../../core/reports.js';
+import type { BackfillSummary, QuotaStatus } from '../../core/api/reports.js';
 import { dateTime, number } from '../format.js';
 
 /** With more bars than this, the gaps between them would be thinner than a pixel. */

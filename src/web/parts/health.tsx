@@ -1,6 +1,6 @@
 // The three things to know about a pipeline, as both the overview and its own page show them.
 import type { FC } from 'hono/jsx';
-import type { PipelineInfo, PipelineStatus, Problem } from '../../core/reports.js';
+import type { PipelineInfo, PipelineStatus, Problem } from '../../core/api/reports.js';
 import { plural, someOf, truncate } from '../../core/text.js';
 import { dateTime, number, paths } from '../format.js';
 import { Badge, Figure, Notice, Relative } from './basics.js';

@@ -1,6 +1,6 @@
 import type { Child, FC } from 'hono/jsx';
-import type { PartitionState, PartitionStatus, PipelineStatus } from '../../core/reports.js';
-import type { Unit } from '../../core/units.js';
+import type { PartitionState, PartitionStatus, PipelineStatus } from '../../core/api/reports.js';
+import type { Unit } from '../../core/time/units.js';
 import { blocksOf, type Block, type MapPage } from '../calendar-layout.js';
 import { describePartition, isFlagged, number } from '../format.js';
 import { Mark } from './basics.js';

@@ -1,6 +1,6 @@
 import type { FC } from 'hono/jsx';
-import type { Span } from '../../core/calendar.js';
-import type { PartitionStatus, PipelineInfo, RunRecord } from '../../core/reports.js';
+import type { Span } from '../../core/time/calendar.js';
+import type { PartitionStatus, PipelineInfo, RunRecord } from '../../core/api/reports.js';
 import { plural } from '../../core/text.js';
 import { capitalize, dateTime, elapsed, number, paths } from '../format.js';
 import { Badge, Empty, Facts, Params, Relative, TemporalLink } from './basics.js';

@@ -1,6 +1,6 @@
 import type { FC } from 'hono/jsx';
 import { LIMITS } from '../../core/limits.js';
-import type { Plan, PlanStage, QuotaForecast } from '../../core/reports.js';
+import type { Plan, PlanStage, QuotaForecast } from '../../core/api/reports.js';
 import { plural, someOf } from '../../core/text.js';
 import { dateTime, keyRange, number, paths, relative } from '../format.js';
 import type { Preview } from '../start-work.js';

@@ -1,5 +1,5 @@
 import type { FC } from 'hono/jsx';
-import type { BackfillSummary, EventRecord } from '../../core/reports.js';
+import type { BackfillSummary, EventRecord } from '../../core/api/reports.js';
 import { capitalize, keyRange, number, paths } from '../format.js';
 import { Badge, Empty, Relative } from './basics.js';
 import { Progress } from './charts.js';

@@ -1,0 +1,42 @@
+import type { ConnectOptions, Tidemark } from '../core/api/tidemark.js';
+import { loadConfig } from '../project/load-config.js';
+import { backfillHandle, backfills } from './operations/backfill.js';
+import { deploy, setSchedulePaused } from './operations/deploy.js';
+import { check, history, list, prune, quotas, statistics } from './operations/inspect.js';
+import { plan } from './operations/plan.js';
+import { adopt, invalidate, verify } from './operations/repair.js';
+import { start } from './operations/start.js';
+import { status } from './operations/status.js';
+import { Project } from './project.js';
+import { loadSettings } from '../project/settings.js';
+
+export async function openClient({ config, env: overrides, actor }: ConnectOptions): Promise<Tidemark> {
+  const env = loadSettings(overrides);
+  const project = new Project(await loadConfig(config, env), env, actor);
+  return {
+    get config() {
+      return project.config;
+    },
+    deploy: (options) => deploy(project, options),
+    list: () => list(project),
+    plan: (pipeline, request) => plan(project, pipeline, 'backfill', request),
+    planTrigger: (pipeline, request) => plan(project, pipeline, 'trigger', request),
+    start: (plan, options) => start(project, plan, options),
+    trigger: async (pipeline, request) =>
+      start(project, await plan(project, pipeline, 'trigger', request), request),
+    backfill: (id) => backfillHandle(project, id),
+    backfills: (options) => backfills(project, options),
+    pauseSchedule: (pipeline, options) => setSchedulePaused(project, pipeline, true, options),
+    resumeSchedule: (pipeline, options) => setSchedulePaused(project, pipeline, false, options),
+    status: (pipeline, range) => status(project, pipeline, range),
+    history: (pipeline, options) => history(project, pipeline, options),
+    quotas: () => quotas(project),
+    check: () => check(project),
+    verify: (pipeline, range) => verify(project, pipeline, range),
+    adopt: (pipeline, request) => adopt(project, pipeline, request),
+    invalidate: (pipeline, request) => invalidate(project, pipeline, request),
+    prune: (options) => prune(project, options),
+    statistics: () => statistics(project),
+    close: () => project.close(),
+  };
+}

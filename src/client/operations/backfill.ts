@@ -1,0 +1,136 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { UnreachableError } from '../../core/errors.js';
+import type { BackfillDetails, BackfillList, BackfillState, BackfillSummary } from '../../core/api/reports.js';
+import type { Attribution } from '../../core/api/request.js';
+import { iso } from '../../core/text.js';
+import { workflowIds } from '../../protocol.js';
+import { findBackfill, type BackfillRow } from '../../store/backfills.js';
+import { eventsOfBackfill } from '../../store/events.js';
+import { countRuns, listBackfills, type RunCounts } from '../../store/progress.js';
+import { noSuchBackfill, steer, type Steering } from '../../store/steering.js';
+import { countWorkers } from '../../store/workers.js';
+import type { Backfill, Tidemark } from '../../core/api/tidemark.js';
+import type { Project } from '../project.js';
+import { estimate } from './estimate.js';
+
+/** A follower rides out a restart of the database, but not an outage. */
+const FOLLOWER_PATIENCE = 20_000;
+
+export function backfillHandle(project: Project, id: string): Backfill {
+  const steering = (action: Steering) => async (options?: Attribution) => {
+    const author = project.author(options);
+    const temporal = await project.temporal();
+    await project.reconcile();
+    const backfill = await steer(project.db, id, action, author);
+    await temporal.launch(backfill);
+    await temporal.wakeBackfill(backfill);
+    await temporal.wakeRuns();
+    return show(project, id);
+  };
+  return {
+    id,
+    show: () => show(project, id),
+    watch: ({ signal } = {}) => watch(project, id, signal),
+    async result() {
+      let latest: BackfillDetails | undefined;
+      for await (latest of watch(project, id));
+      return latest!;
+    },
+    pause: steering('pause'),
+    resume: steering('resume'),
+    cancel: steering('cancel'),
+    retry: steering('retry'),
+  };
+}
+
+export async function backfills(
+  project: Project,
+  { pipeline, active = false, limit = 50 }: Parameters<Tidemark['backfills']>[0] = {},
+): Promise<BackfillList> {
+  const name = pipeline === undefined ? undefined : project.pipeline(pipeline).name;
+  const db = await project.deployedDb();
+  await project.reconcile();
+  const rows = await listBackfills(db, name, active, limit);
+  return {
+    backfills: await Promise.all(rows.map(async (row) => summarize(project, row, await countRuns(db, row)))),
+    workers: await countWorkers(db),
+  };
+}
+
+async function* watch(project: Project, id: string, signal?: AbortSignal): AsyncGenerator<BackfillDetails> {
+  let answeredAt = -Infinity;
+  // Quick at first, since most triggers are over in a moment.
+  for (let pause = 50; !signal?.aborted; pause = Math.min(pause * 1.3, 500)) {
+    try {
+      const details = await show(project, id);
+      answeredAt = performance.now();
+      yield details;
+      const hasEnded = details.endedAt !== null || details.state === 'cancelled';
+      if (hasEnded || (details.pausedItself !== null && details.running === 0)) return;
+    } catch (error) {
+      if (!(error instanceof UnreachableError) || performance.now() - answeredAt > FOLLOWER_PATIENCE)
+        throw error;
+    }
+    await sleep(pause, undefined, { signal }).catch(() => {});
+  }
+}
+
+async function show(project: Project, id: string): Promise<BackfillDetails> {
+  const db = await project.deployedDb();
+  await project.reconcile();
+  const row = await findBackfill(db, id);
+  if (!row) throw noSuchBackfill(id);
+  const counts = await countRuns(db, row);
+  const live =
+    row.cause === 'schedule' || (counts.active.length > 0 && counts.active.every((run) => run.live));
+  const forecast =
+    row.state === 'active' && (await estimate(db, { work: id, now: row.now, startsAt: row.startsAt, live }));
+  const resumesAt = Math.max(0, ...counts.active.map(({ resumeAt }) => resumeAt ?? 0));
+  return {
+    ...(await summarize(project, row, counts)),
+    finishesAt: forecast ? iso(Math.max(Date.parse(forecast.finishesAt), resumesAt)) : null,
+    workers: await countWorkers(db),
+    active: counts.active.map(({ pipeline, key, state, step, why }) => ({ pipeline, key, state, step, why })),
+    skipped: row.skipped,
+    events: await eventsOfBackfill(db, id),
+  };
+}
+
+async function summarize(
+  project: Project,
+  row: BackfillRow,
+  { active, ...counts }: RunCounts,
+): Promise<BackfillSummary> {
+  const { id, pipeline, cause, actor, reason, pausedItself } = row;
+  const state = stateOf(row, counts.running, active.length);
+  const workflowId = workflowIds.backfill(await project.id(), pipeline, id, row.round);
+  // The wait that ends soonest, among those with a known end.
+  const [next] = active.toSorted(
+    (a, b) => (a.resumeAt ?? Number.MAX_VALUE) - (b.resumeAt ?? Number.MAX_VALUE),
+  );
+  return {
+    ...{ id, pipeline, cause, state, ...counts, pausedItself, actor, reason, workflowId },
+    // Its waiting runs take a moment to hear of a cancel.
+    ...(state === 'cancelled' && { cancelled: counts.total - counts.done - counts.failed.length }),
+    waiting:
+      state === 'waiting'
+        ? { why: next!.why!, until: next!.resumeAt === null ? null : iso(next!.resumeAt) }
+        : null,
+    cancelling: row.state === 'cancelling' && state !== 'cancelled',
+    params: JSON.parse(row.stages.find((stage) => stage.pipeline === pipeline)!.params) as Record<
+      string,
+      unknown
+    >,
+    createdAt: iso(row.createdAt),
+    startsAt: iso(row.startsAt),
+    endedAt: row.endedAt === null ? null : iso(row.endedAt),
+    url: counts.total > 0 ? project.link(workflowId) : null,
+  };
+}
+
+function stateOf({ state, startsAt, now }: BackfillRow, running: number, underWay: number): BackfillState {
+  if (state === 'cancelling') return running > 0 ? 'running' : 'cancelled';
+  if (state !== 'active') return state;
+  if (startsAt > now) return 'scheduled';
+  return running === 0 && underWay > 0 ? 'waiting' : 'running';
+}

@@ -1,0 +1,108 @@
+import { InputError } from '../../core/errors.js';
+import { parseParams } from '../../core/define/params.js';
+import type { Pipeline } from '../../core/define/pipeline.js';
+import type { DeployReport, PipelineInfo } from '../../core/api/reports.js';
+import type { Attribution } from '../../core/api/request.js';
+import { nextTicks, scheduleWarnings } from '../../core/time/ticks.js';
+import { workflowIds } from '../../protocol.js';
+import { now as readClock, type Db } from '../../store/database.js';
+import { recordEvent, type Author } from '../../store/events.js';
+import { lockSchedule, notePaused, readSchedules, writeOffTicks } from '../../store/schedules.js';
+import { prepareDatabase } from '../../project/prepare.js';
+import type { Project } from '../project.js';
+import { describePipeline } from './inspect.js';
+
+export async function deploy(
+  project: Project,
+  options: Attribution & { dryRun?: boolean } = {},
+): Promise<DeployReport> {
+  const { dryRun = false } = options;
+  const author = project.author(options);
+  for (const pipeline of project.config.pipelines.filter(({ schedule }) => schedule)) {
+    await parseParams(pipeline, {}).catch((error: Error) => {
+      throw new InputError(
+        `Pipeline '${pipeline.name}': params: A tick gives none, so each needs a default. ${error.message}`,
+      );
+    });
+  }
+  const { db } = project;
+  // Nothing changes unless both servers answer.
+  await readClock(db);
+  await project.temporalClient();
+  // A dry run is the real thing in a transaction that is rolled back, so it can't tell another story.
+  return dryRun
+    ? db.transaction((session) => apply(project, session, author, true), { rollBack: true })
+    : apply(project, db, author, false);
+}
+
+async function apply(project: Project, db: Db, author: Author, dryRun: boolean): Promise<DeployReport> {
+  const { config } = project;
+  const { applySchedule, removeSchedule } = await import('../../project/schedules.js');
+  const changes: string[] = [];
+  const note = async (db: Db, detail: string, pipeline?: string): Promise<void> => {
+    changes.push(detail);
+    await recordEvent(db, { ...author, action: 'deploy', pipeline, detail });
+  };
+
+  await db.transaction(async (session) => {
+    for (const change of await prepareDatabase(session, config, dryRun)) await note(session, change);
+  });
+  const temporal = await project.temporal(db);
+  const now = await readClock(db);
+  const scheduled = config.pipelines.filter(({ schedule }) => schedule);
+
+  const schedules: DeployReport['schedules'] = [];
+  for (const pipeline of scheduled) {
+    await db.transaction(async (session) => {
+      const { state, change } = await applySchedule(session, temporal, pipeline, dryRun);
+      if (change) await note(session, change, pipeline.name);
+      schedules.push({
+        pipeline: pipeline.name,
+        paused: state.paused,
+        next: nextTicks(pipeline, state, now),
+      });
+    });
+  }
+  for (const name of (await readSchedules(db)).keys()) {
+    if (scheduled.some((pipeline) => pipeline.name === name)) continue;
+    await db.transaction(async (session) =>
+      note(session, await removeSchedule(session, temporal, name, dryRun), name),
+    );
+  }
+
+  const warnings = scheduled.flatMap((pipeline) => scheduleWarnings(pipeline, now));
+  return { project: temporal.project, dryRun, changes, warnings, schedules };
+}
+
+export async function setSchedulePaused(
+  project: Project,
+  given: Pipeline | string,
+  paused: boolean,
+  options?: Attribution,
+): Promise<PipelineInfo> {
+  const pipeline = project.pipeline(given);
+  const { name, calendar } = pipeline;
+  const author = project.author(options);
+  const temporal = await project.temporal();
+
+  return project.db.transaction(async (session) => {
+    let schedule = await lockSchedule(session, name);
+    if (!schedule || (await temporal.isSchedulePaused(name)) === undefined) {
+      const problem = pipeline.schedule
+        ? "has no schedule yet. Run 'tidemark deploy'."
+        : 'has no schedule; it runs only by hand.';
+      throw new InputError(`${name} ${problem}`, 'pipeline');
+    }
+    const now = await readClock(session);
+    // Temporal throws buffered ticks away on a pause, and counts nothing.
+    if (paused) schedule = await writeOffTicks(session, calendar, schedule, now);
+    schedule = await notePaused(session, calendar, schedule, { ...author, paused, now });
+
+    const note = [author.actor, author.reason].filter(Boolean).join(': ');
+    await temporal.call((client) => {
+      const handle = client.schedule.getHandle(workflowIds.schedule(temporal.project, name));
+      return paused ? handle.pause(note) : handle.unpause(note);
+    });
+    return describePipeline(pipeline, true, schedule, now);
+  });
+}

@@ -1,0 +1,189 @@
+import type { Span } from '../../core/time/calendar.js';
+import { InputError } from '../../core/errors.js';
+import type { Output, Pipeline } from '../../core/define/pipeline.js';
+import type { Finding, LedgerChange, VerifyReport } from '../../core/api/reports.js';
+import type { Attribution, Selection } from '../../core/api/request.js';
+import * as select from '../../core/plan/selection.js';
+import type { Load, Snapshot } from '../../core/plan/ledger-view.js';
+import type { FoundPartition } from '../../core/define/target.js';
+import { plural, someOf } from '../../core/text.js';
+import { validate } from '../../core/validate.js';
+import { now as readClock, type Session } from '../../store/database.js';
+import { recordEvent } from '../../store/events.js';
+import { adoptRows, invalidateLoads, readSnapshot, type Adoption } from '../../store/ledger.js';
+import { requireDeployed } from '../../store/pipelines.js';
+import type { Project } from '../project.js';
+import { filterSelection } from './plan.js';
+import { ledgerRequest } from './request.js';
+
+type LedgerRequest = Selection & Attribution & { dryRun?: boolean };
+type Contents = Map<Output, Map<string, FoundPartition>>;
+
+/** What each of the pipeline's targets really holds, by key. */
+async function readContents(
+  { plainQuery }: Session,
+  { name, calendar, outputs }: Pipeline,
+): Promise<Contents> {
+  if (outputs.length === 0) throw new InputError(`${name} has no table to look at.`, 'pipeline');
+  const contents: Contents = new Map();
+  for (const output of outputs) {
+    const { target, scope } = output;
+    if (!target.inspect)
+      throw new InputError(`${target.name} can't be compared with the ledger.`, 'pipeline');
+    const found = await target.inspect({
+      unit: calendar.unit,
+      zone: calendar.zone,
+      scope,
+      query: plainQuery,
+    });
+    contents.set(output, new Map(found.map((partition) => [calendar.at(partition.start).key, partition])));
+  }
+  return contents;
+}
+
+function describeDuplicates({ duplicates, duplicateKeys }: FoundPartition): string {
+  const samples = duplicateKeys.map(({ key, count }) => `${JSON.stringify(key)} × ${count}`);
+  return `${plural(duplicates, 'duplicate row')}: ${someOf(samples, 3)}`;
+}
+
+function compare(
+  found: FoundPartition | undefined,
+  load: Load | undefined,
+): [Finding['kind'], string] | undefined {
+  if (found && found.duplicates > 0) return ['duplicates', describeDuplicates(found)];
+  if (!load)
+    return found
+      ? ['unrecorded', `${plural(found.rows, 'row')} that the ledger doesn't know`]
+      : ['gap', 'no rows, and no load'];
+  const rows = found?.rows ?? 0;
+  if (rows !== load.rows) return ['changed', `${plural(rows, 'row')}, where the ledger has ${load.rows}`];
+  if (found && found.fingerprint !== load.fingerprint)
+    return ['changed', 'values differ from those that were loaded'];
+  return undefined;
+}
+
+export async function verify(
+  project: Project,
+  given: Pipeline | string,
+  range: { from?: string; to?: string } = {},
+): Promise<VerifyReport> {
+  const pipeline = project.pipeline(given);
+  const { calendar } = pipeline;
+  const { from, to } = select.parseSelection(calendar, range);
+  select.refuseBackwards({ from, to });
+  const db = await project.deployedDb();
+  await requireDeployed(db, [pipeline]);
+
+  // One snapshot for table and ledger, so that a run which commits meanwhile isn't taken for damage.
+  const [contents, snapshot] = await db.transaction(
+    async (session) =>
+      [await readContents(session, pipeline), await readSnapshot(session, [pipeline])] as const,
+    { readOnly: true, oneSnapshot: true },
+  );
+  const keys = new Set([
+    ...snapshot.loadedKeys(pipeline),
+    ...[...contents.values()].flatMap((found) => [...found.keys()]),
+  ]);
+  const known = select.extentOf(select.uniqueSpans([...keys].map((key) => calendar.parse(key))));
+  const end = Math.min(to?.end ?? known.end, calendar.completeUntil(await readClock(db)));
+  const spans = select.spansWithin(calendar, from?.start ?? known.start, end);
+
+  const findings = spans.flatMap(({ key }) =>
+    [...contents].flatMap(([{ id: target }, found]): Finding[] => {
+      const load = snapshot.loads(pipeline, key).find((load) => load.target === target);
+      const [kind, message = ''] = compare(found.get(key), load) ?? [];
+      return kind ? [{ key, target, kind, message }] : [];
+    }),
+  );
+  return { pipeline: pipeline.name, ok: findings.length === 0, checked: spans.length, findings };
+}
+
+/** Runs a change of the ledger over a selection, and records it. */
+async function changeLedger(
+  project: Project,
+  pipeline: Pipeline,
+  action: 'adopt' | 'invalidate',
+  request: LedgerRequest,
+  change: (session: Session, spans: Span[], snapshot: Snapshot) => Promise<Omit<LedgerChange, 'pipeline'>>,
+): Promise<LedgerChange> {
+  validate('', ledgerRequest, request);
+  select.parseSelection(pipeline.calendar, request);
+  const author = project.author(request);
+  const db = await project.deployedDb();
+  await requireDeployed(db, [pipeline]);
+
+  return db.transaction(
+    async (session) => {
+      const candidates = select.candidates(pipeline.calendar, request, await readClock(session));
+      const snapshot = await readSnapshot(session, [pipeline], select.extentOf(candidates));
+      const spans = await filterSelection(session, pipeline, candidates, request, snapshot);
+      const { keys, skipped } = await change(session, spans, snapshot);
+      const detail = `${plural(keys.length, 'partition')}: ${someOf(keys)}`;
+      if (keys.length > 0)
+        await recordEvent(session, { ...author, action, pipeline: pipeline.name, keys, detail });
+      return { pipeline: pipeline.name, keys, skipped };
+    },
+    { rollBack: request.dryRun },
+  );
+}
+
+export async function adopt(
+  project: Project,
+  given: Pipeline | string,
+  request: LedgerRequest,
+): Promise<LedgerChange> {
+  const pipeline = project.pipeline(given);
+  return changeLedger(project, pipeline, 'adopt', request, async (session, spans, snapshot) => {
+    const contents = await readContents(session, pipeline);
+    const skipped: LedgerChange['skipped'] = [];
+    const adoptions = spans.flatMap((span): Adoption[] => {
+      const found = [...contents].map(([{ id }, partitions]) => ({
+        id,
+        partition: partitions.get(span.key),
+      }));
+      const absent = found.find(({ partition }) => !partition);
+      const damaged = found.find(({ partition }) => partition?.duplicates)?.partition;
+      const why = snapshot.isLoaded(pipeline, span.key)
+        ? 'done'
+        : damaged
+          ? describeDuplicates(damaged)
+          : absent && `no rows in ${absent.id}`;
+      if (why) skipped.push({ key: span.key, why });
+      if (why) return [];
+      const inputs = snapshot.inputs(pipeline, span);
+      return found.map(({ id, partition }) => ({
+        ...span,
+        target: id,
+        rows: partition!.rows,
+        fingerprint: partition!.fingerprint,
+        inputs,
+      }));
+    });
+    return { keys: await adoptRows(session, pipeline, adoptions), skipped };
+  });
+}
+
+export async function invalidate(
+  project: Project,
+  given: Pipeline | string,
+  request: LedgerRequest,
+): Promise<LedgerChange> {
+  const pipeline = project.pipeline(given);
+  return changeLedger(project, pipeline, 'invalidate', request, async (session, spans, snapshot) => {
+    const { actor, reason } = project.author(request);
+    const keys = spans.map(({ key }) => key);
+    const loaded = keys.filter((key) => snapshot.isLoaded(pipeline, key));
+    await invalidateLoads(
+      session,
+      pipeline.name,
+      loaded,
+      `invalidated by ${actor}${reason ? `: ${reason}` : ''}`,
+    );
+    return {
+      keys: loaded,
+      skipped: keys
+        .filter((key) => !snapshot.isLoaded(pipeline, key))
+        .map((key) => ({ key, why: 'not loaded' })),
+    };
+  });
+}

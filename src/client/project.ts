@@ -1,0 +1,130 @@
+import type { Client } from '@temporalio/client';
+import { findPipeline, type Config } from '../core/define/config.js';
+import { InputError, UnreachableError } from '../core/errors.js';
+import { LIMITS } from '../core/limits.js';
+import type { Pipeline } from '../core/define/pipeline.js';
+import { Redactor } from '../core/redact.js';
+import type { Attribution } from '../core/api/request.js';
+import { openBackfills } from '../store/backfills.js';
+import { Database, type Db } from '../store/database.js';
+import type { Author } from '../store/events.js';
+import { projectId } from '../store/migrate.js';
+import { noConfigError } from '../project/load-config.js';
+import { defaultActor, type Env } from '../project/settings.js';
+import type { Temporal } from '../project/temporal.js';
+
+export function openDatabase({ DATABASE_URL }: Env, connections: number): Database {
+  if (DATABASE_URL) return new Database(DATABASE_URL, connections);
+  throw new UnreachableError(
+    "No PostgreSQL to talk to. Run 'tidemark dev' in another terminal, or set DATABASE_URL and TEMPORAL_ADDRESS.",
+  );
+}
+
+/** A client's config and connections. Each opens on first use, so that a typo is refused before any server is asked. */
+export class Project {
+  /** Pipelines that a program has passed in, which need not be in a config. */
+  readonly #passed = new Map<string, Pipeline>();
+  #db: Database | undefined;
+  #id: string | undefined;
+  #client: Promise<Client> | undefined;
+  #reconciledAt = -Infinity;
+
+  constructor(
+    private readonly loaded: Config | undefined,
+    readonly env: Env,
+    private readonly actor: string | undefined,
+  ) {}
+
+  get config(): Config {
+    if (!this.loaded) throw noConfigError();
+    return this.loaded;
+  }
+
+  /** In dependency order. */
+  get pipelines(): readonly Pipeline[] {
+    return this.loaded?.pipelines ?? [];
+  }
+
+  get db(): Database {
+    return (this.#db ??= openDatabase(this.env, 8));
+  }
+
+  pipeline(given: Pipeline | string): Pipeline {
+    if (typeof given === 'string') return this.#passed.get(given) ?? findPipeline(this.config, given);
+    if (given?.kind !== 'pipeline') throw new InputError('Expected a pipeline or its name.', 'pipeline');
+    this.#passed.set(given.name, given);
+    return given;
+  }
+
+  /** Also checks that the database is deployed, and fit for this release. */
+  async id(): Promise<string> {
+    return (this.#id ??= await projectId(this.db));
+  }
+
+  async deployedDb(): Promise<Database> {
+    await this.id();
+    return this.db;
+  }
+
+  async temporalClient(): Promise<Client> {
+    const { connectTemporal, temporalSettings } = await import('../project/temporal.js');
+    this.#client ??= connectTemporal(temporalSettings(this.env));
+    return this.#client.catch((error: unknown) => {
+      this.#client = undefined;
+      throw error;
+    });
+  }
+
+  async temporal(db?: Db): Promise<Temporal> {
+    const id = db ? await projectId(db) : await this.id();
+    const { Temporal, temporalSettings } = await import('../project/temporal.js');
+    return new Temporal(await this.temporalClient(), temporalSettings(this.env), db ?? this.db, id);
+  }
+
+  /** Brings open backfills in line with Temporal before they are shown. The ledger is shown even if it is down. */
+  async reconcile(): Promise<void> {
+    if (performance.now() < this.#reconciledAt + 1000) return;
+    const open = await openBackfills(await this.deployedDb());
+    if (open.length === 0) return;
+    try {
+      const temporal = await this.temporal();
+      await Promise.all(open.map((backfill) => temporal.reconcile(backfill, 'client')));
+      this.#reconciledAt = performance.now();
+    } catch (error) {
+      if (!(error instanceof UnreachableError || error instanceof InputError)) throw error;
+      this.#reconciledAt = performance.now() + 15_000;
+    }
+  }
+
+  author({ actor, reason }: Attribution = {}): Author {
+    const text = (field: string, value: string): string => {
+      if (value.length > LIMITS.reasonLength || value.includes('\0')) {
+        throw new InputError(
+          `Expected at most ${LIMITS.reasonLength} characters of text for the ${field}.`,
+          field,
+        );
+      }
+      return new Redactor(this.env).hide(value);
+    };
+    return {
+      actor: text('actor', actor ?? this.actor ?? defaultActor(this.env)),
+      reason: reason ? text('reason', reason) : null,
+    };
+  }
+
+  /** A workflow's page in the Temporal UI. */
+  link(workflowId: string): string | null {
+    const { TIDEMARK_TEMPORAL_UI: ui, TEMPORAL_NAMESPACE: namespace } = this.env;
+    if (!ui) return null;
+    const path = ['namespaces', namespace || 'default', 'workflows', workflowId]
+      .map(encodeURIComponent)
+      .join('/');
+    return `${ui.replace(/\/$/, '')}/${path}`;
+  }
+
+  async close(): Promise<void> {
+    const [db, client] = [this.#db, await this.#client?.catch(() => undefined)];
+    this.#db = this.#client = undefined;
+    await Promise.all([db?.close(), client?.connection.close()]);
+  }
+}

@@ -1,0 +1,309 @@
+// What `connect()` answers with, and `--json` prints. Instants are ISO 8601. Later releases may add fields.
+import type { Cause } from '../define/context.js';
+import type { Unit } from '../time/units.js';
+
+export type PartitionState = 'done' | 'running' | 'waiting' | 'failed' | 'missing' | 'stale';
+export type BackfillState = 'scheduled' | 'running' | 'waiting' | 'paused' | 'done' | 'failed' | 'cancelled';
+export type RunState = 'pending' | 'running' | 'waiting' | 'done' | 'failed' | 'cancelled';
+
+export interface NextTick {
+  at: string;
+  /** The keys that it will load, unless they are done by then. */
+  loads: string[];
+}
+
+export interface PipelineInfo {
+  name: string;
+  unit: Unit;
+  zone: string;
+  since: string;
+  newestComplete: string | null;
+  concurrency: number;
+  version: number;
+  deadline: string | null;
+  defaultPartitions: string[] | null;
+  after: string[];
+  steps: string[];
+  targets: string[];
+  quotas: string[];
+  /** The JSON Schema of its params. */
+  params: Record<string, unknown> | null;
+  deployed: boolean;
+  schedule: { cron: string; zone: string; catchupWindow: string; paused: boolean; next: NextTick[] } | null;
+}
+
+export interface PartitionStatus {
+  key: string;
+  state: PartitionState;
+  /** Committed rows, over all its tables. Null if there are none to count. */
+  rows: number | null;
+  /** Why it is stale or waiting. */
+  why?: string;
+  /** Set when its latest run failed, even if older rows keep it `done`. */
+  error?: string;
+}
+
+export interface PipelineStatus {
+  pipeline: string;
+  unit: Unit;
+  zone: string;
+  counts: Record<PartitionState, number>;
+  /** Oldest first. */
+  partitions: PartitionStatus[];
+  /** The newest partition in the range that has been loaded. */
+  newestLoaded: { key: string; end: string } | null;
+  /** The newest partition whose deadline has passed; with no deadline, the newest complete one. */
+  due: { key: string; at: string; loaded: boolean } | null;
+  /** The latest ones, while their partitions are still missing. */
+  missedTicks: MissedTick[];
+}
+
+export interface MissedTick {
+  at: string;
+  from: string;
+  to: string;
+  /** The command that fills the gap. */
+  fix: string;
+}
+
+export interface PlannedPartition {
+  key: string;
+  start: string;
+  end: string;
+  /** The token of the load that this one overwrites, if there is one. */
+  replaces: number | null;
+}
+
+export interface SkippedPartition {
+  key: string;
+  why: string;
+}
+
+/** One pipeline's part of a plan. */
+export interface PlanStage {
+  pipeline: string;
+  unit: Unit;
+  zone: string;
+  concurrency: number;
+  params: Record<string, unknown>;
+  /** In the order they will start. */
+  run: PlannedPartition[];
+  skipped: SkippedPartition[];
+  /** How many of `run` are loaded already. */
+  overwrites: number;
+  /** Selected keys that were loaded with other params. */
+  otherParams: string[];
+}
+
+export interface QuotaForecast {
+  name: string;
+  limit: number;
+  per: string;
+  reserve: number;
+  /** What this work could use right now. */
+  left: number;
+  requests: number;
+  /** This work's requests, window by window: the first 100 of `windowCount`. */
+  windows: { start: string; requests: number }[];
+  windowCount: number;
+}
+
+export interface Forecast {
+  requests: number;
+  /** From the ledger's recent runs, from the pipeline's `estimate`, or one request for each step with a quota. */
+  requestsFrom: 'history' | 'estimate' | 'assumed';
+  quotas: QuotaForecast[];
+  /** Other backfills that compete for the same slots or quota. */
+  queue: { id: string; pipeline: string; remaining: number }[];
+  finishesAt: string;
+}
+
+/** What a backfill would do. Its own stage fields are those of the pipeline that was asked for. */
+export interface Plan extends PlanStage, Forecast {
+  cause: Cause;
+  /** What `upstream` added. These run first, in order. */
+  upstream: PlanStage[];
+  /** What `downstream` added. These run last, in order. */
+  downstream: PlanStage[];
+  /** Partitions to run, over all stages. */
+  total: number;
+  /** When it would start, if not at once. */
+  at: string | null;
+}
+
+export interface BackfillSummary {
+  id: string;
+  pipeline: string;
+  cause: Cause;
+  state: BackfillState;
+  total: number;
+  done: number;
+  failed: { pipeline: string; key: string; error: string }[];
+  running: number;
+  cancelled: number;
+  /** Of `done`: those that overwrote an earlier load, and those whose rows then differed. */
+  reloaded: number;
+  changed: number;
+  requests: number;
+  /** The oldest and newest key of its own pipeline. */
+  first: string | null;
+  last: string | null;
+  /** Why nothing is running, such as "waiting for billing_api", and until when if that is known. */
+  waiting: { why: string; until: string | null } | null;
+  /** Why it paused itself, if it did. */
+  pausedItself: string | null;
+  /** It was cancelled, and its running partitions have yet to end. */
+  cancelling: boolean;
+  actor: string;
+  reason: string | null;
+  params: Record<string, unknown>;
+  createdAt: string;
+  startsAt: string;
+  endedAt: string | null;
+  workflowId: string;
+  /** Its page in the Temporal UI, if that address is known. */
+  url: string | null;
+}
+
+export interface BackfillList {
+  backfills: BackfillSummary[];
+  /** How many of the project's workers are alive. */
+  workers: number;
+}
+
+export interface BackfillDetails extends BackfillSummary {
+  /** A fresh estimate. Null once it has ended, and while it is paused. */
+  finishesAt: string | null;
+  /** How many of the project's workers are alive. */
+  workers: number;
+  /** The runs that have started and not ended. */
+  active: { pipeline: string; key: string; state: RunState; step: string | null; why: string | null }[];
+  /** What its plan skipped: a count for each reason. */
+  skipped: { why: string; count: number }[];
+  events: EventRecord[];
+}
+
+export interface RunRecord {
+  id: string;
+  key: string;
+  backfill: string;
+  cause: Cause;
+  actor: string;
+  reason: string | null;
+  state: RunState;
+  /** `shared`: another run loaded the partition after this one was planned. */
+  result: 'loaded' | 'changed' | 'unchanged' | 'shared' | null;
+  rows: number | null;
+  requests: number;
+  version: number | null;
+  params: Record<string, unknown>;
+  /** Why it failed; for one that waits, why it does. */
+  error: string | null;
+  startedAt: string | null;
+  endedAt: string | null;
+  workflowId: string;
+  url: string | null;
+}
+
+/** Something that a person or the engine did, other than a run. */
+export interface EventRecord {
+  at: string;
+  actor: string;
+  action: string;
+  pipeline: string | null;
+  backfill: string | null;
+  reason: string | null;
+  detail: string | null;
+}
+
+/** Newest first. */
+export interface History {
+  pipeline: string;
+  runs: RunRecord[];
+  events: EventRecord[];
+}
+
+export interface QuotaStatus {
+  name: string;
+  limit: number;
+  per: string;
+  reserve: number;
+  /** The zone whose clock resets it. Null for a rolling window. */
+  resets: string | null;
+  used: number;
+  usedByLive: number;
+  left: number;
+  leftForBackfills: number;
+  /** When the oldest request that counts stops counting. */
+  freesAt: string | null;
+  /** Set while a 429 holds everyone back. */
+  heldUntil: string | null;
+  /** How much of the window was in use, at even steps over the last two windows. */
+  timeline: { at: string; used: number }[];
+}
+
+export interface Problem {
+  pipeline: string;
+  key: string;
+  kind: 'overdue' | 'failed' | 'missing';
+  message: string;
+}
+
+export interface CheckReport {
+  ok: boolean;
+  problems: Problem[];
+  /** Commands that would mend them. */
+  fixes: string[];
+}
+
+export interface Finding {
+  key: string;
+  target: string;
+  /** `changed`: the rows differ from the ledger's record. `unrecorded`: rows that the ledger doesn't know. */
+  kind: 'duplicates' | 'gap' | 'changed' | 'unrecorded';
+  message: string;
+}
+
+export interface VerifyReport {
+  pipeline: string;
+  ok: boolean;
+  /** How many partitions were compared. */
+  checked: number;
+  findings: Finding[];
+}
+
+/** What `adopt` or `invalidate` did, or would do. */
+export interface LedgerChange {
+  pipeline: string;
+  keys: string[];
+  skipped: SkippedPartition[];
+}
+
+export interface DeployReport {
+  project: string;
+  dryRun: boolean;
+  /** A sentence each. Empty if everything was in line. */
+  changes: string[];
+  warnings: string[];
+  schedules: { pipeline: string; paused: boolean; next: NextTick[] }[];
+}
+
+export interface PruneReport {
+  before: string;
+  backfills: number;
+  runs: number;
+  events: number;
+}
+
+/** Figures for monitoring, over the runs that the ledger holds. */
+export interface RunStatistics {
+  workers: number;
+  pipelines: {
+    pipeline: string;
+    state: 'done' | 'failed';
+    count: number;
+    seconds: number;
+    /** How many took at most this many seconds. */
+    buckets: { seconds: number; count: number }[];
+  }[];
+}

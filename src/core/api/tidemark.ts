@@ -1,0 +1,99 @@
+import type { Config } from '../define/config.js';
+import type { Pipeline } from '../define/pipeline.js';
+import type * as report from './reports.js';
+import type { Attribution, PlanRequest, Selection, StartOptions } from './request.js';
+
+export interface ConnectOptions {
+  /** A config, or the path of its file. Default: `TIDEMARK_CONFIG`, else the nearest `tidemark.config.ts`. */
+  config?: Config | string;
+  /** Settings that override the environment's, such as `DATABASE_URL` and `TEMPORAL_ADDRESS`. */
+  env?: Record<string, string | undefined>;
+  /** Who is asking, for the record. Default: `TIDEMARK_ACTOR`, else the user's login name. */
+  actor?: string;
+}
+
+/** A handle on a backfill, a trigger or a tick's work. */
+export interface Backfill {
+  readonly id: string;
+  show(): Promise<report.BackfillDetails>;
+  /** Yields its details about twice a second, until it ends or pauses itself. */
+  watch(options?: { signal?: AbortSignal }): AsyncIterable<report.BackfillDetails>;
+  /** The last value of `watch`. It resolves for a backfill that failed, too: look at `state`. */
+  result(): Promise<report.BackfillDetails>;
+  /** Running partitions finish. Waiting ones stop at once, and no more start. */
+  pause(options?: Attribution): Promise<report.BackfillDetails>;
+  resume(options?: Attribution): Promise<report.BackfillDetails>;
+  /** Like `pause`, but for good. What is loaded stays. */
+  cancel(options?: Attribution): Promise<report.BackfillDetails>;
+  /** Queues its failed and cancelled partitions again, under the same id, and resumes it. */
+  retry(options?: Attribution): Promise<report.BackfillDetails>;
+}
+
+/**
+ * A connection to one project. Its methods throw `InputError` for a request that is refused, and
+ * `UnreachableError` for a server that is down. Only those that start or steer work need Temporal.
+ */
+export interface Tidemark {
+  readonly config: Config;
+  /** Migrates, creates tables and brings schedules in line with the config. It starts no run. */
+  deploy(options?: Attribution & { dryRun?: boolean }): Promise<report.DeployReport>;
+  list(): Promise<{ pipelines: report.PipelineInfo[] }>;
+  /** Works out what a backfill would do. It changes nothing. */
+  plan(pipeline: Pipeline | string, request: PlanRequest): Promise<report.Plan>;
+  /** Plans a trigger: the selection, done or not; with none, the defaults, else the newest complete partition. */
+  planTrigger(pipeline: Pipeline | string, request?: PlanRequest): Promise<report.Plan>;
+  /** Runs exactly what a plan lists. */
+  start(plan: report.Plan, options?: StartOptions): Promise<Backfill>;
+  /** `planTrigger`, then `start`. */
+  trigger(pipeline: Pipeline | string, request?: PlanRequest & StartOptions): Promise<Backfill>;
+  backfill(id: string): Backfill;
+  /** Those that have not ended, then the newest of the rest. The default `limit` is 50. */
+  backfills(options?: { pipeline?: string; active?: boolean; limit?: number }): Promise<report.BackfillList>;
+  pauseSchedule(pipeline: Pipeline | string, options?: Attribution): Promise<report.PipelineInfo>;
+  /** Starts nothing: what the pause passed over stays missing. */
+  resumeSchedule(pipeline: Pipeline | string, options?: Attribution): Promise<report.PipelineInfo>;
+  /** The range defaults to every complete partition, and is cut to those. */
+  status(pipeline: Pipeline | string, range?: { from?: string; to?: string }): Promise<report.PipelineStatus>;
+  /** The default `limit` is 1,000 runs and as many events. */
+  history(pipeline: Pipeline | string, options?: { key?: string; limit?: number }): Promise<report.History>;
+  quotas(): Promise<{ quotas: report.QuotaStatus[] }>;
+  /** Finds overdue partitions, and failed or missing ones that a tick should have loaded. */
+  check(): Promise<report.CheckReport>;
+  /** Compares the tables with the ledger. The range defaults to the first to the last partition in either. */
+  verify(pipeline: Pipeline | string, range?: { from?: string; to?: string }): Promise<report.VerifyReport>;
+  /** Marks as done the selected partitions whose rows are already there and sound. */
+  adopt(
+    pipeline: Pipeline | string,
+    request: Selection & Attribution & { dryRun?: boolean },
+  ): Promise<report.LedgerChange>;
+  /** Marks the selected partitions as stale. Their rows stay. */
+  invalidate(
+    pipeline: Pipeline | string,
+    request: Selection & Attribution & { dryRun?: boolean },
+  ): Promise<report.LedgerChange>;
+  /** Deletes the record of work that ended longer ago than a duration. What is loaded stays known. */
+  prune(options: Attribution & { olderThan: string; dryRun?: boolean }): Promise<report.PruneReport>;
+  statistics(): Promise<report.RunStatistics>;
+  close(): Promise<void>;
+}
+
+export interface WorkerOptions extends Pick<ConnectOptions, 'config' | 'env'> {
+  /** The most steps at once in this process. Default: `TIDEMARK_WORKER_SLOTS`, else 32. */
+  slots?: number;
+  /** Gets the log's JSON lines. Default: stderr. */
+  logTo?: { write(line: string): unknown };
+}
+
+export interface WorkerHealth {
+  ok: boolean;
+  postgres: boolean;
+  temporal: boolean;
+}
+
+export interface RunningWorker {
+  /** Resolves once it has stopped, and rejects if it could not go on. */
+  readonly done: Promise<void>;
+  health(): Promise<WorkerHealth>;
+  /** Lets running steps finish for a few seconds, hands the rest to other workers, and resolves when done. */
+  stop(): Promise<void>;
+}

@@ -1,0 +1,61 @@
+import type { Partition } from '../time/calendar.js';
+
+/** What asked for a run. */
+export type Cause = 'schedule' | 'trigger' | 'backfill';
+
+export interface StepRequestInit extends RequestInit {
+  /** Whether a successful answer is kept and replayed when the step runs again. Default: only for GET. */
+  replay?: boolean;
+}
+
+/** The global `fetch`, charged to the step's quotas and resumable. */
+export type StepFetch = (input: string | URL | Request, init?: StepRequestInit) => Promise<Response>;
+
+/** Runs one SQL statement with `$1`-style values. Dates, timestamps, bigints and numerics come back as strings. */
+export type Query = <Row = Record<string, unknown>>(
+  text: string,
+  values?: readonly unknown[],
+) => Promise<Row[]>;
+
+export type LogMethod = (message: string, fields?: Record<string, unknown>) => void;
+
+/** Writes structured lines. Calling it is the same as `info`. */
+export interface Log extends LogMethod {
+  debug: LogMethod;
+  info: LogMethod;
+  warn: LogMethod;
+  error: LogMethod;
+}
+
+export interface StepContext<Params = unknown, Results = unknown> {
+  partition: Partition;
+  /** `id` is the same over retries, so it can serve as an idempotency key. */
+  run: { id: string; cause: Cause };
+  params: Params;
+  /** What the earlier steps returned, by name. */
+  results: Results;
+  fetch: StepFetch;
+  /** Charges the step's quotas for requests that don't go through `fetch`. Await it before sending them. */
+  spend: (requests?: number) => Promise<void>;
+  /** Read-only SQL on the project's database. */
+  query: Query;
+  log: Log;
+  /** Aborted when the step times out, has to wait, or is taken over. */
+  signal: AbortSignal;
+}
+
+/** Builds a `Log` on one function. */
+export function logTo(
+  write: (level: keyof Log, message: string, fields?: Record<string, unknown>) => void,
+): Log {
+  const at =
+    (level: keyof Log): LogMethod =>
+    (message, fields) =>
+      write(level, message, fields);
+  return Object.assign(at('info'), {
+    debug: at('debug'),
+    info: at('info'),
+    warn: at('warn'),
+    error: at('error'),
+  });
+}

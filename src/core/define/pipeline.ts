@@ -1,0 +1,169 @@
+import type { Calendar, Partitions } from '../time/calendar.js';
+import type { Checks } from './checks.js';
+import type { StepContext } from './context.js';
+import type { Cron } from '../time/cron.js';
+import type { Quota } from './quota.js';
+import type { Rows } from './rows.js';
+import type { Scope, Target } from './target.js';
+
+export interface RetryOptions {
+  /** Tries after the first. Default: 2. */
+  retries?: number;
+  /** Default: 10s. */
+  delay?: string;
+}
+
+export interface ScheduleOptions {
+  /** Five fields as in Unix, or a preset such as `@daily`. */
+  cron: string;
+  /** Default: the calendar's. */
+  zone?: string;
+  /** How late a tick may be and still load. Default: one partition's length. */
+  catchupWindow?: string;
+}
+
+/** The part of a zod object schema that Tidemark uses. */
+export interface ParamsSchema<Params = unknown> {
+  readonly '~standard': {
+    readonly validate: (value: unknown) => unknown;
+    readonly types?: { readonly output: Params } | undefined;
+  };
+}
+
+export interface PipelineOptions<Params = unknown> {
+  partitions: Partitions;
+  /** Without one, the pipeline runs only by hand. */
+  schedule?: string | ScheduleOptions;
+  /** The most runs at once, over all backfills, ticks and workers. Default: 1. */
+  concurrency?: number;
+  retry?: RetryOptions;
+  /** A local time (`09:00`) or a duration, after the partition's end. */
+  deadline?: string;
+  /** What `trigger` loads when it is given no keys. */
+  defaultPartitions?: readonly string[];
+  params?: ParamsSchema<Params>;
+  /** How many partitions before the newest each tick loads again. */
+  lookback?: number;
+  /** A partition runs only when every overlapping partition of these is done. */
+  after?: readonly Pipeline[];
+  /** Raise it to mark what is loaded as stale. Default: 1. */
+  version?: number;
+  /** What one partition costs. Plans use it until the ledger knows better. */
+  estimate?: { requests?: number; duration?: string };
+}
+
+export interface StepOptions {
+  quota?: Quota | readonly Quota[];
+  /** For one attempt, not counting its waits for quota. Default: 30m. */
+  timeout?: string;
+  retry?: RetryOptions;
+  /** How long a scheduled run goes on trying after `NotReady`. Default: the catchup window. */
+  waitUpTo?: string;
+}
+
+export interface ReplaceOptions<TableChecks = Checks, TableScope = Scope> extends StepOptions {
+  checks?: TableChecks;
+  /** Lets a load with no rows replace one that had some. */
+  allowEmpty?: boolean;
+  scope?: TableScope;
+}
+
+type Awaitable<T> = T | Promise<T>;
+type RowOf<T> = T extends Target<infer Row> ? Row : never;
+/** The engine fills the scope's columns, so rows may leave them out. */
+type Scoped<Row, S> = keyof S extends never ? Row : Omit<Row, keyof S> & Partial<Row>;
+
+/** A step's result as later steps get it, after a trip through JSON. */
+export type Stored<T> = T extends { toJSON(): infer Json }
+  ? Json
+  : T extends object
+    ? { [K in keyof T]: Stored<T[K]> }
+    : T;
+
+export interface PipelineBuilder<Params, Results> {
+  /** Adds a step. It runs as an activity of its own, and returns JSON. */
+  step<Name extends string, Result>(
+    name: Name,
+    work: (context: StepContext<Params, Results>) => Result,
+    options?: StepOptions,
+  ): PipelineBuilder<Params, Results & Record<Name, Stored<Awaited<Result>>>>;
+
+  /** Ends the pipeline by replacing the partition's rows in several tables, in one transaction. */
+  replace<Targets extends Record<string, Target>, S extends Scope = Record<never, never>>(
+    targets: Targets,
+    rows: (
+      context: StepContext<Params, Results>,
+    ) => Awaitable<{ [K in keyof Targets]: Rows<Scoped<RowOf<Targets[K]>, NoInfer<S>>> }>,
+    options?: ReplaceOptions<{ [K in keyof Targets]?: Checks<RowOf<Targets[K]>> }, S>,
+  ): Pipeline;
+
+  /** Ends the pipeline by replacing the partition's rows in a table. */
+  replace<Row, S extends Scope = Record<never, never>>(
+    target: Target<Row>,
+    rows: (context: StepContext<Params, Results>) => Awaitable<Rows<NoInfer<Scoped<Row, S>>>>,
+    options?: ReplaceOptions<Checks<NoInfer<Row>>, S>,
+  ): Pipeline;
+
+  /** Ends a pipeline that has no table. The work happens at least once. */
+  run(
+    name: string,
+    work: (context: StepContext<Params, Results>) => unknown,
+    options?: StepOptions,
+  ): Pipeline;
+}
+
+export interface Step {
+  readonly name: string;
+  readonly work: (context: StepContext) => unknown;
+  readonly quotas: readonly Quota[];
+  readonly timeout: number;
+  readonly retries: number;
+  readonly retryDelay: number;
+  readonly waitUpTo: number;
+}
+
+/** One target of a pipeline. The last step returns each output's rows under its `label`. */
+export interface Output {
+  readonly label: string;
+  /** The target's name with the scope: what the ledger files it under. */
+  readonly id: string;
+  readonly target: Target;
+  readonly scope: Scope;
+  readonly checks: Checks;
+  readonly allowEmpty: boolean;
+}
+
+export type Deadline = { text: string } & ({ after: number } | { timeOfDay: number; zone: string });
+
+/** A checked definition. */
+export interface Pipeline {
+  readonly kind: 'pipeline';
+  readonly name: string;
+}
+
+/** @internal The engine's side of it, which the published types leave out. Durations are in milliseconds. */
+export interface Pipeline {
+  readonly calendar: Calendar;
+  readonly schedule: { readonly cron: Cron; readonly catchupWindow: number } | undefined;
+  readonly concurrency: number;
+  readonly deadline: Deadline | undefined;
+  readonly defaultPartitions: readonly string[] | undefined;
+  readonly params: ParamsSchema | undefined;
+  readonly lookback: number;
+  readonly after: readonly Pipeline[];
+  readonly version: number;
+  readonly estimate: { readonly requests?: number; readonly duration?: number };
+  readonly steps: readonly Step[];
+  /** Empty for a pipeline that ends with `run`. */
+  readonly outputs: readonly Output[];
+}
+
+/** @internal What the ledger files a pipeline's partitions under. With no table, one nameless entry. */
+export function ledgerTargets({ outputs }: Pipeline): string[] {
+  return outputs.length > 0 ? outputs.map(({ id }) => id) : [''];
+}
+
+/** @internal */
+export function quotasOf({ steps, outputs }: Pipeline): Quota[] {
+  return [...steps.flatMap(({ quotas }) => quotas), ...outputs.flatMap(({ target }) => target.quotas ?? [])];
+}

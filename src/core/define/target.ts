@@ -1,0 +1,110 @@
+/// <reference types="node" preserve="true" />
+import type { Writable } from 'node:stream';
+import type { Partition } from '../time/calendar.js';
+import type { Checks } from './checks.js';
+import type { Log, Query } from './context.js';
+import type { Quota } from './quota.js';
+import type { Unit } from '../time/units.js';
+
+export interface Column {
+  readonly name: string;
+  /** A PostgreSQL type name, without the `?`. */
+  readonly type: string;
+  readonly nullable: boolean;
+}
+
+/** Column values that confine a write to some of a partition's rows. */
+export type Scope = Readonly<Record<string, string | number | boolean>>;
+
+/** A place whose partitions can be replaced. `table()` makes one; implement it to add your own. */
+export interface Target<Row = unknown> {
+  readonly kind: 'target';
+  /** Its name in the ledger. */
+  readonly name: string;
+  readonly partitionColumn: string;
+  /** The columns that a pipeline supplies: all but the partition column. */
+  readonly columns: readonly Column[];
+  /** What is unique within a partition. Empty if nothing is. */
+  readonly key: readonly string[];
+  /** Quotas that pace the writes themselves, charged through `PartitionWrite.spend`. */
+  readonly quotas?: readonly Quota[];
+  /** Carries the row type. It is never set. */
+  readonly row?: Row;
+  /** Creates what is missing, and says what it changed, a sentence each. */
+  prepare(setup: TargetSetup): Promise<string[]>;
+  /** Replaces one partition's rows, all or none. */
+  replace(write: PartitionWrite): Promise<Written>;
+  /** Describes every partition that has rows. Without it, `verify` and `adopt` are refused. */
+  inspect?(inspection: TargetInspection): Promise<FoundPartition[]>;
+}
+
+export interface TargetSetup {
+  unit: Unit;
+  scope: Scope;
+  dryRun: boolean;
+  query: Query;
+}
+
+/** A partition's new rows. Getting them waits on no source. */
+export type StagedRows =
+  | {
+      format: 'csv';
+      /** In the order of the fields. The partition and scope columns are among them. */
+      columns: readonly string[];
+      /** UTF-8 with no header. An unquoted empty field is null. */
+      open(): AsyncIterable<Uint8Array | string>;
+    }
+  | { format: 'sql'; text: string; values: readonly unknown[] };
+
+/** The transaction in which the ledger is updated. */
+export interface Transaction {
+  query: Query;
+  /** Starts a `COPY … FROM STDIN`. */
+  copy(statement: string): Writable;
+  /** Work for after the commit, outside any transaction. Its failure is only logged. */
+  afterCommit(work: (query: Query) => Promise<unknown>): void;
+}
+
+export interface PartitionWrite {
+  unit: Unit;
+  partition: Partition;
+  scope: Scope;
+  rows: StagedRows;
+  checks: Checks;
+  allowEmpty: boolean;
+  /** What the ledger says the partition holds, if it has been loaded. */
+  previous: Written | undefined;
+  /** The same for every attempt at this write, and for no other write. */
+  id: string;
+  transaction: Transaction;
+  /** Throws if a newer attempt has taken over. Call it before an effect that the transaction can't undo. */
+  assertCurrent: () => Promise<void>;
+  /** Charges the target's own quotas. */
+  spend: (requests?: number) => Promise<void>;
+  /** A scratch folder, removed when the attempt ends. */
+  directory: () => Promise<string>;
+  log: Log;
+  signal: AbortSignal;
+}
+
+export interface Written {
+  rows: number;
+  /** Equal for the same rows in any order. */
+  fingerprint: string;
+}
+
+export interface TargetInspection {
+  unit: Unit;
+  zone: string;
+  scope: Scope;
+  query: Query;
+}
+
+export interface FoundPartition extends Written {
+  /** The partition's first instant, in epoch milliseconds. */
+  start: number;
+  /** Rows beyond the first of each key. */
+  duplicates: number;
+  /** A few of the keys that repeat. */
+  duplicateKeys: { key: Record<string, unknown>; count: number }[];
+}

@@ -1,0 +1,128 @@
+import { createHash } from 'node:crypto';
+import type { Span } from '../time/calendar.js';
+import { ledgerTargets, type Pipeline } from '../define/pipeline.js';
+import type { PartitionStatus } from '../api/reports.js';
+
+/** For each upstream pipeline, a digest of the rows that a partition is built on. */
+export type Inputs = Record<string, string>;
+
+/** A ledger entry: what one target holds for one partition. */
+export interface Load {
+  target: string;
+  token: number;
+  rows: number | null;
+  fingerprint: string | null;
+  version: number;
+  /** Canonical JSON. Null for adopted rows. */
+  params: string | null;
+  inputs: Inputs | null;
+  backfill: string | null;
+  invalidated: string | null;
+}
+
+export interface PartitionRecord {
+  loads: Load[];
+  /** One that is paused, or set to start later, doesn't count as `live`. */
+  open: { state: 'pending' | 'running' | 'waiting'; why: string | null; live: boolean }[];
+  /** Set when its latest run failed. */
+  error?: string;
+}
+
+export interface UpstreamPartition {
+  pipeline: Pipeline;
+  span: Span;
+}
+
+const NO_RECORD: PartitionRecord = { loads: [], open: [] };
+
+/** The entries for the targets that the pipeline has today. */
+export function currentLoads(pipeline: Pipeline, loads: Load[]): Load[] {
+  if (loads.length === 0) return loads;
+  const targets = ledgerTargets(pipeline);
+  return loads.filter(({ target }) => targets.includes(target));
+}
+
+export function latestToken(loads: Load[]): number | null {
+  return loads.length > 0 ? Math.max(...loads.map(({ token }) => token)) : null;
+}
+
+export function upstreamOf({ after }: Pipeline, { start, end }: Span): UpstreamPartition[] {
+  return after.flatMap((pipeline) =>
+    pipeline.calendar.between(start, end).map((span) => ({ pipeline, span })),
+  );
+}
+
+/** Why loaded rows no longer stand, given what the partition would be built on today. */
+export function whyStale(pipeline: Pipeline, loads: Load[], inputs: Inputs): string | undefined {
+  for (const load of loads) {
+    if (load.invalidated !== null) return load.invalidated;
+    if (load.version < pipeline.version) return `loaded by version ${load.version}, now ${pipeline.version}`;
+    for (const upstream in load.inputs) {
+      if (upstream in inputs && load.inputs[upstream] !== inputs[upstream]) return `${upstream} has changed`;
+    }
+  }
+  return loads.length < pipeline.outputs.length ? 'a table has been added' : undefined;
+}
+
+/** The ledger and the open runs at one moment. States are derived from it, never stored. */
+export class Snapshot {
+  constructor(private readonly records: ReadonlyMap<string, ReadonlyMap<string, PartitionRecord>>) {}
+
+  record({ name }: Pipeline, key: string): PartitionRecord {
+    return this.records.get(name)?.get(key) ?? NO_RECORD;
+  }
+
+  loads(pipeline: Pipeline, key: string): Load[] {
+    return currentLoads(pipeline, this.record(pipeline, key).loads);
+  }
+
+  isLoaded(pipeline: Pipeline, key: string): boolean {
+    return this.loads(pipeline, key).length > 0;
+  }
+
+  loadedKeys(pipeline: Pipeline): string[] {
+    return [...(this.records.get(pipeline.name)?.keys() ?? [])].filter((key) => this.isLoaded(pipeline, key));
+  }
+
+  missingUpstream(pipeline: Pipeline, span: Span): UpstreamPartition[] {
+    return upstreamOf(pipeline, span).filter(
+      (upstream) => !this.isLoaded(upstream.pipeline, upstream.span.key),
+    );
+  }
+
+  inputs({ after }: Pipeline, { start, end }: Span): Inputs {
+    const inputs: Inputs = {};
+    for (const upstream of after) {
+      const fingerprints = upstream.calendar
+        .between(start, end)
+        .flatMap(({ key }) => this.loads(upstream, key).map(({ fingerprint }) => `${key} ${fingerprint}`));
+      inputs[upstream.name] = createHash('sha256')
+        .update(fingerprints.sort().join('\n'))
+        .digest('hex')
+        .slice(0, 24);
+    }
+    return inputs;
+  }
+
+  whyStale(pipeline: Pipeline, span: Span): string | undefined {
+    const loads = this.loads(pipeline, span.key);
+    return loads.length > 0 ? whyStale(pipeline, loads, this.inputs(pipeline, span)) : undefined;
+  }
+
+  status(pipeline: Pipeline, span: Span): PartitionStatus {
+    const { open, error } = this.record(pipeline, span.key);
+    const loads = this.loads(pipeline, span.key);
+    const status: PartitionStatus = { key: span.key, state: 'missing', rows: null };
+    for (const { rows } of loads) if (rows !== null) status.rows = (status.rows ?? 0) + rows;
+    if (error !== undefined) status.error = error;
+
+    const waiting = open.find(({ state }) => state === 'waiting');
+    if (open.some(({ state }) => state === 'running')) return { ...status, state: 'running' };
+    if (loads.length > 0) {
+      const why = whyStale(pipeline, loads, this.inputs(pipeline, span));
+      return why ? { ...status, state: 'stale', why } : { ...status, state: 'done' };
+    }
+    if (open.length > 0) return { ...status, state: 'waiting', why: waiting?.why ?? 'queued' };
+    return error === undefined ? status : { ...status, state: 'failed' };
+  }
+}

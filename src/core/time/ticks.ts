@@ -1,0 +1,138 @@
+import type { Calendar, Span } from './calendar.js';
+import { Cron } from './cron.js';
+import { formatDuration } from './duration.js';
+import type { Pipeline } from '../define/pipeline.js';
+import type { NextTick } from '../api/reports.js';
+import { iso, plural } from '../text.js';
+
+/** A schedule as it is deployed, and how far its ticks have come. */
+export interface ScheduleState {
+  pipeline: string;
+  cron: string;
+  zone: string;
+  catchupWindow: number;
+  paused: boolean;
+  /** Partitions that end by then are no tick's business, unless they are its newest. */
+  watermark: number;
+  tickedUntil: number;
+  firstTickAt: number;
+}
+
+/** A tick's nominal time, and the partitions that it answers for: [start, end). */
+export interface Tick {
+  at: number;
+  start: number;
+  end: number;
+}
+
+/** A tick answers for the newest partition that was complete at its time, and any others past the watermark. */
+export function tickAt(calendar: Calendar, at: number, watermark = Infinity): Tick {
+  const end = calendar.completeUntil(at);
+  return { at, start: Math.min(watermark, calendar.at(end - 1).start), end };
+}
+
+function inTurn(calendar: Calendar, times: number[], watermark: number): Tick[] {
+  return times.map((at) => {
+    const tick = tickAt(calendar, at, watermark);
+    watermark = Math.max(watermark, tick.end);
+    return tick;
+  });
+}
+
+/** The ticks up to `until` that should have come, and have not. */
+export function ticksOwed(calendar: Calendar, schedule: ScheduleState, until: number): Tick[] {
+  if (schedule.paused) return [];
+  const times = new Cron(schedule.cron, schedule.zone).sureTicks(schedule.tickedUntil, until);
+  return inTurn(calendar, times, schedule.watermark);
+}
+
+export function keysOf(calendar: Calendar, { start, end }: Pick<Span, 'start' | 'end'>): string[] {
+  return calendar.between(start, end).map(({ key }) => key);
+}
+
+/** The partitions before a tick's newest that it loads whether or not they are done. */
+export function lookbackOf({ calendar, lookback }: Pipeline, tick: Tick): Span[] {
+  const newest = calendar.at(tick.end - 1);
+  let oldest = newest;
+  for (let count = 0; count < lookback; count++) oldest = calendar.before(oldest);
+  return calendar.between(oldest.start, newest.start);
+}
+
+export function nextTicks(pipeline: Pipeline, schedule: ScheduleState, now: number, count = 3): NextTick[] {
+  if (schedule.paused) return [];
+  const { calendar } = pipeline;
+  const watermark = Math.max(schedule.watermark, ticksOwed(calendar, schedule, now).at(-1)?.end ?? -Infinity);
+  return inTurn(calendar, new Cron(schedule.cron, schedule.zone).next(now, count), watermark).map((tick) => ({
+    at: iso(tick.at),
+    loads: keysOf(calendar, {
+      start: Math.min(tick.start, lookbackOf(pipeline, tick)[0]?.start ?? Infinity),
+      end: tick.end,
+    }),
+  }));
+}
+
+/** The state of a pipeline's schedule if it were deployed now. An edit keeps the watermark. */
+export function deployedSchedule(pipeline: Pipeline, now: number, earlier?: ScheduleState): ScheduleState {
+  const { cron, catchupWindow } = pipeline.schedule!;
+  const isSameCron = earlier?.cron === cron.text && earlier.zone === cron.zone;
+  return {
+    pipeline: pipeline.name,
+    cron: cron.text,
+    zone: cron.zone,
+    catchupWindow,
+    paused: earlier?.paused ?? false,
+    watermark: earlier?.watermark ?? pipeline.calendar.completeUntil(now),
+    // A new cron's past times were never owed.
+    tickedUntil: isSameCron ? earlier.tickedUntil : now,
+    firstTickAt: earlier && earlier.firstTickAt <= now ? earlier.firstTickAt : cron.next(now, 1)[0]!,
+  };
+}
+
+export function commandToFill(pipeline: string, keys: string[], flag = '--missing'): string {
+  return `tidemark backfill ${pipeline} --from ${keys[0]} --to ${keys.at(-1)} ${flag}`;
+}
+
+/** A catchup window that spans more partitions than this deserves a second look. */
+const MANY_RUNS = 10;
+
+/** What is legal about a schedule, but probably not meant. */
+export function scheduleWarnings(pipeline: Pipeline, now: number): string[] {
+  const { name, calendar, schedule, lookback } = pipeline;
+  if (!schedule) return [];
+  const { cron, catchupWindow } = schedule;
+  const warnings: string[] = [];
+
+  const skipped = cron.firstSkipped(now);
+  if (skipped !== undefined && cron.hours.length < 24) {
+    const when = iso(skipped).slice(0, 16).replace('T', ' ');
+    warnings.push(
+      `daylight saving skips ${when} in ${cron.zone}, so that tick won't fire; the next one loads its partition`,
+    );
+  }
+
+  const ticks = cron.next(now, 100);
+  const isEarly = (at: number): boolean => calendar.completeUntil(at) < calendar.at(at).start;
+  const early = ticks.find(isEarly);
+  if (early !== undefined) {
+    warnings.push(
+      `the tick of ${iso(early)} comes before settle (${formatDuration(calendar.settle)}) has passed, ` +
+        `so it leaves ${calendar.before(calendar.at(early)).key} to a later tick`,
+    );
+  }
+
+  let runs = 0;
+  let newest = -Infinity;
+  for (const at of cron.ticks(now, now + catchupWindow)) {
+    const tick = tickAt(calendar, at, newest === -Infinity ? Infinity : newest);
+    if (tick.end > newest) runs += keysOf(calendar, tick).length + (newest === -Infinity ? 0 : lookback);
+    newest = tick.end;
+    if (runs > 1000) break;
+  }
+  if (runs > MANY_RUNS) {
+    const many = `${runs > 1000 ? 'at least ' : ''}${plural(runs, 'run')}`;
+    warnings.push(
+      `after an outage, a catchup window of ${formatDuration(catchupWindow)} could start ${many}`,
+    );
+  }
+  return warnings.map((warning) => `${name}: ${warning}`);
+}

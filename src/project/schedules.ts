@@ -1,0 +1,106 @@
+import { DAYS_OF_WEEK, MONTHS, ScheduleNotFoundError, type ScheduleOptions } from '@temporalio/client';
+import { formatDuration } from '../core/time/duration.js';
+import type { Pipeline } from '../core/define/pipeline.js';
+import { deployedSchedule, type ScheduleState } from '../core/time/ticks.js';
+import { workflowIds, WORKFLOWS, type TickInput } from '../protocol.js';
+import { now as readClock, type Session } from '../store/database.js';
+import { deleteSchedule, lockSchedule, notePaused, saveSchedule, writeOffTicks } from '../store/schedules.js';
+import { ignoring, type Temporal } from './temporal.js';
+
+function optionsFor({ name, schedule }: Pipeline, project: string): ScheduleOptions {
+  const { cron, catchupWindow } = schedule!;
+  return {
+    scheduleId: workflowIds.schedule(project, name),
+    spec: {
+      timezone: cron.zone,
+      // Temporal's cron needs both days to match. Two calendars give the "either" that Unix means.
+      calendars: cron.days.map(({ daysOfMonth, daysOfWeek }) => ({
+        comment: cron.text,
+        minute: cron.minutes,
+        hour: cron.hours,
+        month: cron.months.map((month) => MONTHS[month - 1]!),
+        dayOfMonth: daysOfMonth ?? '*',
+        dayOfWeek: daysOfWeek?.map((day) => DAYS_OF_WEEK[day]!) ?? '*',
+      })),
+    },
+    // The other policies drop the newest ticks after an outage. Ticks are brief, and `concurrency` bounds their runs.
+    policies: { overlap: 'BUFFER_ALL', catchupWindow, pauseOnFailure: false },
+    action: {
+      type: 'startWorkflow',
+      workflowType: WORKFLOWS.tick,
+      workflowId: workflowIds.tick(project, name),
+      taskQueue: workflowIds.taskQueue(project),
+      args: [{ pipeline: name } satisfies TickInput],
+      staticSummary: `${name}: tick`,
+    },
+  };
+}
+
+function describe({ cron, zone, catchupWindow }: ScheduleState): string {
+  return `'${cron}' in ${zone}, catchup window ${formatDuration(catchupWindow)}`;
+}
+
+/** Creates or updates a pipeline's schedule, and says what it changed. A dry run leaves Temporal alone. */
+export async function applySchedule(
+  session: Session,
+  temporal: Temporal,
+  pipeline: Pipeline,
+  dryRun: boolean,
+): Promise<{ state: ScheduleState; change?: string }> {
+  const { name, calendar } = pipeline;
+  const options = optionsFor(pipeline, temporal.project);
+  const { scheduleId, spec, policies, action } = options;
+  let earlier = await lockSchedule(session, name);
+  const found = await temporal
+    .call(({ schedule }) => schedule.getHandle(scheduleId).describe())
+    .catch(ignoring(ScheduleNotFoundError));
+  const now = await readClock(session);
+
+  if (earlier) {
+    const paused = found?.state.paused ?? earlier.paused;
+    earlier = await notePaused(session, calendar, earlier, { actor: 'Temporal', reason: null, paused, now });
+    // Settle what the old cron missed, or the new one's first tick would load all of it.
+    earlier = await writeOffTicks(session, calendar, earlier, found ? now - earlier.catchupWindow : now);
+  }
+  const wanted = deployedSchedule(pipeline, now, earlier);
+  const state = await saveSchedule(
+    session,
+    found ? wanted : { ...wanted, watermark: calendar.completeUntil(now) },
+  );
+
+  if (!found) {
+    if (!dryRun)
+      await temporal.call(({ schedule }) => schedule.create({ ...options, state: { paused: state.paused } }));
+    return { state, change: `Create the schedule of ${name}: ${describe(state)}` };
+  }
+  const isInLine =
+    earlier !== undefined &&
+    describe(earlier) === describe(state) &&
+    found.spec.calendars?.[0]?.comment === state.cron &&
+    found.spec.timezone === state.zone &&
+    found.policies.overlap === policies!.overlap &&
+    found.policies.catchupWindow === state.catchupWindow;
+  if (isInLine) return { state };
+  if (!dryRun) {
+    await temporal.call(({ schedule }) =>
+      schedule.getHandle(scheduleId).update(({ state }) => ({ spec, policies, action, state })),
+    );
+  }
+  return { state, change: `Update the schedule of ${name}: ${describe(state)}` };
+}
+
+export async function removeSchedule(
+  session: Session,
+  temporal: Temporal,
+  name: string,
+  dryRun: boolean,
+): Promise<string> {
+  await lockSchedule(session, name);
+  await deleteSchedule(session, name);
+  const id = workflowIds.schedule(temporal.project, name);
+  if (!dryRun)
+    await temporal
+      .call(({ schedule }) => schedule.getHandle(id).delete())
+      .catch(ignoring(ScheduleNotFoundError));
+  return `Remove the schedule of ${name}`;
+}

@@ -1,0 +1,26 @@
+import { PermanentError } from '../core/errors.js';
+import type { FileSource, SqlSource } from '../core/define/rows.js';
+import type { StagedRows } from '../core/define/target.js';
+import type { StageOptions } from './layout.js';
+import { show } from './misfit.js';
+import { stageObjects } from './objects.js';
+
+export type { StageOptions };
+
+/** Takes what a `replace` function returned for one target, and does all the waiting on its source. */
+export async function stageRows(rows: unknown, options: StageOptions): Promise<StagedRows> {
+  if (typeof rows === 'object' && rows !== null) {
+    if (Symbol.iterator in rows || Symbol.asyncIterator in rows) {
+      return stageObjects(rows as Iterable<unknown> | AsyncIterable<unknown>, options);
+    }
+    const source = rows as SqlSource | FileSource;
+    if (source.kind === 'bulk') {
+      if (source.format === 'sql') return { format: 'sql', text: source.text, values: source.values };
+      const { stageFile } = await import('./file.js');
+      return stageFile(source, options);
+    }
+  }
+  throw new PermanentError(
+    `${options.target.name}: Expected an array, an async iterable, parquet(), csv() or sql(), got ${show(rows)}.`,
+  );
+}
