@@ -4,7 +4,7 @@ import { randomInt } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, onTestFailed, test } from 'vitest';
-import { days } from '../engine/fixtures.js';
+import { days } from '../support/pipelines.js';
 import { FAULTS } from './faults.js';
 import { remove } from './sabotage.js';
 import { persist, setStage, type Stage } from './rig.js';

@@ -1,11 +1,11 @@
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
-import { days, pages } from '../engine/fixtures.js';
+import { days, pages } from '../support/pipelines.js';
 import { gate, startProject } from '../support/project.js';
 import { startSource } from '../support/source.js';
 import { startOwnServers } from './servers.js';
 
-const CONFIG = fileURLToPath(new URL('../engine/workers.config.ts', import.meta.url));
+const CONFIG = fileURLToPath(new URL('../worker/workers.config.ts', import.meta.url));
 
 test('a worker survives a crash of either server in the middle of a step', async () => {
   const { postgres, temporal, db } = await startOwnServers();

@@ -8,7 +8,7 @@ import { expect, test } from 'vitest';
 import { WAKE_SIGNAL, workflowIds } from '../../dist/src/protocol.js';
 import { SCHEMA_VERSION } from '../../dist/src/store/migrate.js';
 import { version } from '../../package.json';
-import { days } from '../engine/fixtures.js';
+import { days } from '../support/pipelines.js';
 import { startProject, type TestProject } from '../support/project.js';
 import { backdate, captureDump, captureHistory } from './capture.js';
 import { dumpName, HISTORIES, readReports, sales, SCHEMAS, TROUBLE } from './scenario.js';

@@ -6,9 +6,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Connection } from '@temporalio/client';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { freePort, startChild, startPostgres, startTemporal } from '../dist/src/local/index.js';
-import { findProgram } from '../dist/src/local/programs.js';
-import { freshDatabase, queryAt } from './support/database.js';
+import { freePort, startChild, startPostgres, startTemporal } from '../../dist/src/local/index.js';
+import { findProgram } from '../../dist/src/local/programs.js';
+import { freshDatabase, queryAt } from '../support/database.js';
 
 /** Only its owner can enter it, as with root's home. */
 async function privateFolder() {

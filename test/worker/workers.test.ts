@@ -3,7 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 import { gate, startProject } from '../support/project.js';
 import { startSource } from '../support/source.js';
-import { days, pages } from './fixtures.js';
+import { days, pages } from '../support/pipelines.js';
 
 const CONFIG = fileURLToPath(new URL('workers.config.ts', import.meta.url));
 

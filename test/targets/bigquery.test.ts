@@ -1,7 +1,7 @@
 import { bigQueryTable, sql } from 'tidemark';
 import { afterAll, afterEach, beforeAll, beforeEach, expect, test, vi } from 'vitest';
-import { clientFor, startBigQuery } from './support/bigquery.js';
-import { openWriter, type Writer } from './support/writer.js';
+import { clientFor, startBigQuery } from '../support/bigquery.js';
+import { openWriter, type Writer } from '../support/writer.js';
 
 let db: Writer;
 let google: Awaited<ReturnType<typeof startBigQuery>>;

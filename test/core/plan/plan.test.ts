@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { daily } from '../../src/core/time/calendar.js';
-import { pipeline } from '../../src/core/define/builder.js';
-import { forecast, stageCost } from '../../src/core/plan/forecast.js';
-import { Planner } from '../../src/core/plan/planner.js';
-import { quota, type Quota } from '../../src/core/define/quota.js';
-import { Snapshot } from '../../src/core/plan/ledger-view.js';
+import { daily } from '../../../src/core/time/calendar.js';
+import { pipeline } from '../../../src/core/define/builder.js';
+import { forecast, stageCost } from '../../../src/core/plan/forecast.js';
+import { Planner } from '../../../src/core/plan/planner.js';
+import { quota, type Quota } from '../../../src/core/define/quota.js';
+import { Snapshot } from '../../../src/core/plan/ledger-view.js';
 
 const partitions = daily({ since: '2025-01-01' });
 const NOW = Date.parse('2026-07-01T10:00Z');

@@ -1,6 +1,6 @@
 // For workers in processes of their own. The test's source sees and steers everything that they do.
 import { daily, defineConfig, pipeline, quota, sql, table } from 'tidemark';
-import { amounts, sumPages } from './fixtures.js';
+import { amounts, sumPages } from '../support/pipelines.js';
 
 const { SOURCE_URL = '' } = process.env;
 const api = quota('api', { limit: 25, per: '3s', reserve: 5 });

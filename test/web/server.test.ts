@@ -2,9 +2,9 @@ import { once } from 'node:events';
 import { get } from 'node:http';
 import { daily, PermanentError, pipeline, quota } from 'tidemark';
 import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test } from 'vitest';
-import { startStatusPage } from '../dist/src/web/server.js';
-import { queryAt } from './support/database.js';
-import { daysAgo, openProject, startProject } from './support/project.js';
+import { startStatusPage } from '../../dist/src/web/server.js';
+import { queryAt } from '../support/database.js';
+import { daysAgo, openProject, startProject } from '../support/project.js';
 
 const api = quota('api', { limit: 100, per: '24h', reserve: 10 });
 const orders = pipeline('orders', { partitions: daily({ since: daysAgo(10) }) }).run(

@@ -1,7 +1,7 @@
 import { DateTime } from 'luxon';
 import { table } from 'tidemark';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { openWriter, type Writer } from './support/writer.js';
+import { openWriter, type Writer } from '../support/writer.js';
 
 let db: Writer;
 beforeAll(async () => {

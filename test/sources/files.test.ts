@@ -7,7 +7,7 @@ import { pathToFileURL } from 'node:url';
 import { DuckDBConnection } from '@duckdb/node-api';
 import { csv, parquet, table, type CsvOptions } from 'tidemark';
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
-import { openWriter, type Writer } from './support/writer.js';
+import { openWriter, type Writer } from '../support/writer.js';
 
 let db: Writer;
 let duck: DuckDBConnection;

@@ -2,7 +2,7 @@ import { daily, InputError, PermanentError, pipeline, table } from 'tidemark';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { daysAgo, gate, startProject } from '../support/project.js';
-import { amounts, amountsTable, days } from './fixtures.js';
+import { amounts, amountsTable, days } from '../support/pipelines.js';
 
 describe('a backfill', () => {
   test('loads each partition once, skips what is done, and reports what a rerun changed', async () => {

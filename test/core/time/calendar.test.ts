@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { DateTime } from 'luxon';
 import { describe, expect, test, vi } from 'vitest';
-import { Calendar } from '../../src/core/time/calendar.js';
-import { candidates } from '../../src/core/plan/selection.js';
-import { isoOfBound } from '../../src/core/time/units.js';
+import { Calendar } from '../../../src/core/time/calendar.js';
+import { candidates } from '../../../src/core/plan/selection.js';
+import { isoOfBound } from '../../../src/core/time/units.js';
 
 const SINCE = { hour: '1970-01-02T00', day: '1970-01-02', week: '1970-W02', month: '1970-02' };
 const calendar = (unit: keyof typeof SINCE, zone = 'UTC', settle = 0) =>

@@ -3,7 +3,7 @@ import { quota } from 'tidemark';
 import { expect, test } from 'vitest';
 import { gate, startProject } from '../support/project.js';
 import { startSource, status } from '../support/source.js';
-import { amounts, pages, sumPages } from './fixtures.js';
+import { amounts, pages, sumPages } from '../support/pipelines.js';
 
 const retry = { retries: 1, delay: '1ms' };
 const plenty = () => ({ quota: quota('api', { limit: 1000, per: '1h' }) });

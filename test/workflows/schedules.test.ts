@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { Cron } from '../../src/core/time/cron.js';
 import { daysAgo, startProject, type TestProject } from '../support/project.js';
 import { startSource, status } from '../support/source.js';
-import { amounts, days } from './fixtures.js';
+import { amounts, days } from '../support/pipelines.js';
 
 const scheduleOf = (project: TestProject, name = 'amounts') =>
   project.temporal.schedule.getHandle(`${name}@${project.id}`);

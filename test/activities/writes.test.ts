@@ -2,7 +2,7 @@ import { daily, pipeline, startWorker, table } from 'tidemark';
 import { expect, test } from 'vitest';
 import { gate, startProject } from '../support/project.js';
 import { startProxy } from '../support/proxy.js';
-import { amounts, amountsTable, days } from './fixtures.js';
+import { amounts, amountsTable, days } from '../support/pipelines.js';
 
 const partitions = daily({ since: '2025-01-01' });
 

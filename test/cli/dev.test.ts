@@ -1,10 +1,10 @@
 import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { freePort } from '../src/local/ports.js';
-import { readEnvFile } from '../src/project/settings.js';
-import { freshDatabase, queryAt } from './support/database.js';
-import { emptyProject, startProgram } from './support/program.js';
+import { freePort } from '../../src/local/ports.js';
+import { readEnvFile } from '../../src/project/settings.js';
+import { freshDatabase, queryAt } from '../support/database.js';
+import { emptyProject, startProgram } from '../support/program.js';
 
 const tidemark = (cwd, args, env) =>
   startProgram(cwd, [process.execPath, resolve('dist/src/cli/bin.js'), ...args], env);

@@ -3,9 +3,9 @@ import { createServer } from 'node:http';
 import { daily, hourly, monthly, PermanentError, pipeline, quota, table } from 'tidemark';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
-import { startStatusPage } from '../dist/src/web/server.js';
-import { launchBrowser, noBrowser, openTab } from './support/browser.js';
-import { gate, openProject } from './support/project.js';
+import { startStatusPage } from '../../dist/src/web/server.js';
+import { launchBrowser, noBrowser, openTab } from '../support/browser.js';
+import { gate, openProject } from '../support/project.js';
 
 const MARKUP = `<img src=x onerror="document.title='hit'"></textarea>&amp;`;
 const since = '2025-01-01';

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { Calendar } from '../src/core/time/calendar.js';
-import { blocksOf, pagesOf } from '../src/web/calendar-layout.js';
+import { Calendar } from '../../src/core/time/calendar.js';
+import { blocksOf, pagesOf } from '../../src/web/calendar-layout.js';
 
 function partitions(unit, zone, first, last) {
   const calendar = new Calendar(unit, zone, first);

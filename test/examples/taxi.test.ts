@@ -9,11 +9,11 @@ import { fileURLToPath } from 'node:url';
 import { DuckDBConnection } from '@duckdb/node-api';
 import { bigQueryTable, monthly, pipeline } from 'tidemark';
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { nycTaxi, trips } from '../dist/examples/taxi.js';
-import { clientFor, startBigQuery } from './support/bigquery.js';
-import { openProject, startProject, type TestProject } from './support/project.js';
+import { nycTaxi, trips } from '../../dist/examples/taxi.js';
+import { clientFor, startBigQuery } from '../support/bigquery.js';
+import { openProject, startProject, type TestProject } from '../support/project.js';
 
-const FOLDER = fileURLToPath(new URL('../../shared/data/tlc', import.meta.url));
+const FOLDER = fileURLToPath(new URL('../../../shared/data/tlc', import.meta.url));
 const isSkipped = !existsSync(FOLDER) && !process.env.CI;
 if (isSkipped) console.warn(`Skipping the tests on TLC's trip files: there is no folder ${FOLDER}.`);
 
@@ -34,7 +34,7 @@ afterEach(() => void vi.unstubAllEnvs());
 
 test('one setting switches the example to BigQuery', async () => {
   vi.stubEnv('TAXI_BIGQUERY_DATASET', 'acme.data');
-  const switched = await import('../examples/taxi.js');
+  const switched = await import('../../examples/taxi.js');
   expect(switched.trips).toMatchObject({ name: 'bigquery:acme.data.taxi_trips', columns: trips.columns });
 });
 

@@ -1,8 +1,8 @@
 import { resolve } from 'node:path';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
-import { seededDay } from '../examples/sandbox/data.js';
-import { startSandbox } from '../examples/sandbox/server.js';
-import { openProject } from './support/project.js';
+import { seededDay } from '../../examples/sandbox/data.js';
+import { startSandbox } from '../../examples/sandbox/server.js';
+import { openProject } from '../support/project.js';
 
 const DAILY = 'daily_revenue_snapshot';
 const JANUARY = { from: '2025-01-01', to: '2025-01-31' };

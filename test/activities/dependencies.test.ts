@@ -1,7 +1,7 @@
 import { daily, monthly, PermanentError, pipeline, sql, table, weekly, type Pipeline } from 'tidemark';
 import { expect, test } from 'vitest';
 import { daysAgo, gate, startProject, type TestProject } from '../support/project.js';
-import { amounts } from './fixtures.js';
+import { amounts } from '../support/pipelines.js';
 
 function rollup(name: string, upstream: Pipeline, options: Parameters<typeof pipeline>[1]) {
   return pipeline(name, { ...options, after: [upstream] }).replace(

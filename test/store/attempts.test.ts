@@ -3,7 +3,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { Database } from '../../dist/src/store/database.js';
 import { claimRun, recordLoad, Superseded } from '../../dist/src/store/runs.js';
 import { startProject } from '../support/project.js';
-import { amounts, days } from './fixtures.js';
+import { amounts, days } from '../support/pipelines.js';
 
 const loader = amounts(() => 1);
 

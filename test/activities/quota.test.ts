@@ -2,7 +2,7 @@ import { quota, RateLimited } from 'tidemark';
 import { expect, test } from 'vitest';
 import { daysAgo, gate, startProject } from '../support/project.js';
 import { startSource, status } from '../support/source.js';
-import { amounts, days, pages, sumPages } from './fixtures.js';
+import { amounts, days, pages, sumPages } from '../support/pipelines.js';
 
 test('a backfill stops short of the reserve, and a live run gets through meanwhile', async () => {
   const source = await startSource(pages(1));

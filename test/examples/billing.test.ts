@@ -2,10 +2,10 @@ import { DateTime } from 'luxon';
 import Stripe from 'stripe';
 import { PermanentError } from 'tidemark';
 import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { transactionsIn } from '../examples/billing.js';
-import { revenueByCurrency } from '../examples/revenue.js';
-import { seededDay } from '../examples/sandbox/data.js';
-import { startSandbox } from '../examples/sandbox/server.js';
+import { transactionsIn } from '../../examples/billing.js';
+import { revenueByCurrency } from '../../examples/revenue.js';
+import { seededDay } from '../../examples/sandbox/data.js';
+import { startSandbox } from '../../examples/sandbox/server.js';
 
 afterEach(() => vi.unstubAllEnvs());
 
@@ -156,7 +156,7 @@ describe('BILLING_QUOTA', () => {
   const quotaFor = async (budget) => {
     vi.stubEnv('BILLING_QUOTA', budget);
     vi.resetModules();
-    return (await import('../examples/billing.js')).billingApi;
+    return (await import('../../examples/billing.js')).billingApi;
   };
 
   test.each([
