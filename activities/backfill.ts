@@ -1,15 +1,21 @@
 import { iso } from '../src/core/text.js';
-import { workflowIds, type BackfillEnd, type BackfillInput, type Batch, type Wait } from '../src/protocol.js';
+import {
+  workflowIds,
+  type BackfillEnd,
+  type BackfillInput,
+  type PlanPage,
+  type Wait,
+} from '../src/protocol.js';
 import * as store from '../src/store/backfills.js';
 import type { Dependencies } from './dependencies.js';
 
 /** Small enough that the workflow can continue as new soon after Temporal suggests it. */
-const BATCH_SIZE = 200;
+const RUNS_PER_PAGE = 200;
 
 export async function nextBatch(
   { db, project }: Dependencies,
   { id, round, cursor }: BackfillInput,
-): Promise<Batch | Wait> {
+): Promise<PlanPage | Wait> {
   const backfill = await store.findBackfill(db, id);
   const isOver = backfill?.round !== round || backfill.endedAt !== null;
   if (!isOver && backfill.startsAt > backfill.now) {
@@ -20,16 +26,16 @@ export async function nextBatch(
     };
   }
 
-  const open = isOver ? [] : await store.openRunsAfter(db, id, cursor, BATCH_SIZE);
-  const stage = open[0]?.stage ?? 0;
-  const nextStage = open.findIndex((run) => run.stage !== stage);
+  const unfinished = isOver ? [] : await store.unfinishedRunsAfter(db, id, cursor, RUNS_PER_PAGE);
+  const stage = unfinished[0]?.stage ?? 0;
+  const nextStage = unfinished.findIndex((run) => run.stage !== stage);
   const { concurrency = 1, firstStep = '' } = backfill?.stages[stage] ?? {};
   const { total, done, failed } = await store.readProgress(db, id);
   return {
     kind: 'batch',
     stage,
     concurrency,
-    runs: open.slice(0, nextStage < 0 ? undefined : nextStage).map(({ run, pipeline, key }) => ({
+    runs: unfinished.slice(0, nextStage < 0 ? undefined : nextStage).map(({ run, pipeline, key }) => ({
       run,
       pipeline,
       key,

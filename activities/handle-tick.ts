@@ -1,14 +1,14 @@
 import { Cron } from '../src/core/time/cron.js';
 import { MINUTE } from '../src/core/time/duration.js';
 import type { Pipeline } from '../src/core/define/pipeline.js';
-import { extentOf, uniqueSpans } from '../src/core/plan/selection.js';
+import { extentOf, uniquePeriods } from '../src/core/plan/selection.js';
 import { latestToken } from '../src/core/plan/ledger-view.js';
 import { iso } from '../src/core/text.js';
 import { lookbackOf, tickAt, type ScheduleState, type Tick } from '../src/core/time/ticks.js';
 import type { TickInput, TickResult } from '../src/protocol.js';
 import { createBackfill, findBackfill, newBackfillId, stageOf } from '../src/store/backfills.js';
 import { now as readClock, type Session } from '../src/store/database.js';
-import { readSnapshot } from '../src/store/ledger.js';
+import { readLedger } from '../src/store/ledger.js';
 import * as schedules from '../src/store/schedules.js';
 import type { Dependencies, Workflows } from './dependencies.js';
 
@@ -91,13 +91,13 @@ async function queueRuns(
   now: number,
 ): Promise<string | undefined> {
   const lookback = lookbackOf(pipeline, tick);
-  const spans = uniqueSpans([...lookback, ...pipeline.calendar.between(tick.start, tick.end)]);
-  const snapshot = await readSnapshot(session, [pipeline], extentOf(spans));
+  const periods = uniquePeriods([...lookback, ...pipeline.calendar.between(tick.start, tick.end)]);
+  const ledger = await readLedger(session, [pipeline], extentOf(periods));
   const isTakenCareOf = (key: string): boolean =>
-    snapshot.record(pipeline, key).open.some(({ live }) => live) ||
-    (snapshot.isLoaded(pipeline, key) && !lookback.some((span) => span.key === key));
+    ledger.record(pipeline, key).unfinished.some(({ live }) => live) ||
+    (ledger.isLoaded(pipeline, key) && !lookback.some((period) => period.key === key));
   // Newest first: that is the one with a deadline.
-  const wanted = spans.filter(({ key }) => !isTakenCareOf(key)).reverse();
+  const wanted = periods.filter(({ key }) => !isTakenCareOf(key)).reverse();
   if (wanted.length === 0) return undefined;
 
   const { id } = await createBackfill(session, {
@@ -110,11 +110,11 @@ async function queueRuns(
     reason: `tick of ${iso(tick.at)}`,
     maxFailures: 0,
     startsAt: Math.min(tick.at, now),
-    runs: wanted.map((span) => ({
-      ...span,
+    runs: wanted.map((period) => ({
+      ...period,
       stage: 0,
       live: true,
-      replaces: latestToken(snapshot.loads(pipeline, span.key)),
+      replaces: latestToken(ledger.loads(pipeline, period.key)),
     })),
   });
   return id;

@@ -48,7 +48,7 @@ export interface RunEnd {
 export type StepOutcome = { kind: 'next'; step: string } | Wait | RunEnd;
 
 /** The next runs of a plan. They share a stage, and a stage ends before the next one starts. */
-export interface Batch {
+export interface PlanPage {
   kind: 'batch';
   stage: number;
   concurrency: number;
@@ -80,7 +80,7 @@ export interface Activities {
   /** Records the end of a run whose workflow was cancelled or terminated. */
   abandonRun(input: { run: number; error: string }): Promise<void>;
   /** With no runs after the cursor, the batch is empty. */
-  nextBatch(input: BackfillInput): Promise<Batch | Wait>;
+  nextBatch(input: BackfillInput): Promise<PlanPage | Wait>;
   /** Ends the backfill, unless runs were added meanwhile. `abandoned` cancels what is left. */
   closeBackfill(input: BackfillInput & { abandoned?: string }): Promise<BackfillEnd | null>;
   handleTick(input: TickInput & { nominalTime: number }): Promise<TickResult>;

@@ -9,7 +9,7 @@ import type { Pipeline } from './core/define/pipeline.js';
 import { decodeResult, encodeResult } from './core/define/result.js';
 import { quote } from './core/text.js';
 import * as v from './core/validate.js';
-import { stageRows } from './sources/spool.js';
+import { spoolRows } from './sources/spool.js';
 import { withCheckedRows } from './targets/local-rows.js';
 import { readBack } from './targets/read-back.js';
 
@@ -73,7 +73,7 @@ export async function runPartition(
   try {
     const shared = { ...context, unit: pipeline.calendar.unit, directory: () => Promise.resolve(scratch) };
     for (const [index, output] of pipeline.outputs.entries()) {
-      const staged = await stageRows(rowsByLabel?.[output.label], { ...shared, ...output });
+      const staged = await spoolRows(rowsByLabel?.[output.label], { ...shared, ...output });
       if (staged.format === 'sql')
         throw new InputError('sql() needs PostgreSQL, so runPartition() cannot run it.');
       const write = { ...shared, ...output, rows: staged, previous: undefined };
@@ -94,14 +94,14 @@ async function contextFor(
   run: TestRun,
 ): Promise<Omit<StepContext, 'results'>> {
   const { calendar } = pipeline;
-  const span = calendar.parse(key);
-  if (span.start < calendar.first.start)
+  const period = calendar.parse(key);
+  if (period.start < calendar.first.start)
     throw new InputError(`${quote(key)} is before since, ${calendar.first.key}.`);
   const unanswered = (option: string, what: string): Error =>
     new PermanentError(`A step asked for ${what}. Give runPartition() a ${option} option that answers it.`);
 
   return {
-    partition: calendar.partition(span),
+    partition: calendar.partition(period),
     run: { id: `test-${pipeline.name}-${key}`, cause: options.cause ?? 'trigger' },
     params: await parseParams(pipeline, storableParams(pipeline, options.params ?? {})),
     async fetch(input, init) {

@@ -13,7 +13,7 @@ import {
   WORKFLOWS,
   type BackfillEnd,
   type BackfillInput,
-  type Batch,
+  type PlanPage,
   type Progress,
   type RunEnd,
 } from '../src/protocol.js';
@@ -46,14 +46,14 @@ async function fanOut({ id, round, cursor }: BackfillInput): Promise<BackfillEnd
 
   while (!workflowInfo().continueAsNewSuggested) {
     alarm.arm();
-    const batch = await bookkeeping.nextBatch({ id, round, cursor });
-    if (batch.kind === 'wait') {
-      await alarm.sleep(batch);
-    } else if (batch.runs.length > 0) {
-      if (batch.stage !== stage) await children.drain();
-      stage = batch.stage;
-      Object.assign(progress, batch.progress);
-      cursor = (await startRuns(batch, children, progress)) ?? cursor;
+    const page = await bookkeeping.nextBatch({ id, round, cursor });
+    if (page.kind === 'wait') {
+      await alarm.sleep(page);
+    } else if (page.runs.length > 0) {
+      if (page.stage !== stage) await children.drain();
+      stage = page.stage;
+      Object.assign(progress, page.progress);
+      cursor = (await startRuns(page, children, progress)) ?? cursor;
     } else {
       await children.drain();
       const end = await bookkeeping.closeBackfill({ id, round, cursor });
@@ -68,17 +68,21 @@ async function fanOut({ id, round, cursor }: BackfillInput): Promise<BackfillEnd
 }
 
 /** Starts a batch's runs as places free up. Returns the last one that it started. */
-async function startRuns(batch: Batch, children: Semaphore, progress: Progress): Promise<number | undefined> {
+async function startRuns(
+  page: PlanPage,
+  children: Semaphore,
+  progress: Progress,
+): Promise<number | undefined> {
   const report = (): void =>
     setCurrentDetails(
-      `${batch.heading}\n\n${progress.done} of ${progress.total} done, ${progress.failed} failed`,
+      `${page.heading}\n\n${progress.done} of ${progress.total} done, ${progress.failed} failed`,
     );
   let halted = false;
   let last: number | undefined;
 
   report();
-  for (const run of batch.runs) {
-    await children.vacancy(batch.concurrency);
+  for (const run of page.runs) {
+    await children.vacancy(page.concurrency);
     if (halted) break;
     children.start(async () => {
       const { state, halt } = await runChild(run);
@@ -92,7 +96,7 @@ async function startRuns(batch: Batch, children: Semaphore, progress: Progress):
 }
 
 /** A failed partition is a result like any other, so that it doesn't stop the rest. */
-async function runChild({ workflowId, ...input }: Batch['runs'][number]): Promise<RunEnd> {
+async function runChild({ workflowId, ...input }: PlanPage['runs'][number]): Promise<RunEnd> {
   try {
     return await executeChild<typeof partitionRun>(WORKFLOWS.run, {
       workflowId,

@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
-import type { Span } from '../../src/core/time/calendar.js';
+import type { Period } from '../../src/core/time/calendar.js';
 import { logTo, type Log } from '../../src/core/define/context.js';
 import { formatDuration, SECOND } from '../../src/core/time/duration.js';
 import { UnreachableError } from '../../src/core/errors.js';
@@ -73,7 +73,7 @@ export class Attempt {
     this.#deadline = this.#startClock();
   }
 
-  get span(): Span {
+  get period(): Period {
     return this.pipeline.calendar.parse(this.input.key);
   }
 

@@ -6,7 +6,7 @@ import type { Source } from './fetch.js';
 export function contextFor(attempt: Attempt, source: Source, params: unknown): StepContext {
   const { pipeline, claim, step, signal, log, dependencies } = attempt;
   return {
-    partition: pipeline.calendar.partition(attempt.span),
+    partition: pipeline.calendar.partition(attempt.period),
     run: { id: `${dependencies.project}-${attempt.id.run}`, cause: claim.cause },
     params,
     results: Object.fromEntries(

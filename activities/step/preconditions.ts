@@ -2,7 +2,7 @@ import { PermanentError } from '../../src/core/errors.js';
 import { ledgerTargets } from '../../src/core/define/pipeline.js';
 import { describeUpstream } from '../../src/core/plan/planner.js';
 import { currentLoads, whyStale, type Inputs } from '../../src/core/plan/ledger-view.js';
-import { readSnapshot } from '../../src/store/ledger.js';
+import { readLedger } from '../../src/store/ledger.js';
 import { recordInputs, type Pause } from '../../src/store/runs.js';
 import type { Attempt } from './attempt.js';
 
@@ -19,18 +19,18 @@ export async function checkUpstream(attempt: Attempt): Promise<Inputs> {
   const { db, pipeline, claim } = attempt;
   if (pipeline.after.length === 0) return {};
   if (claim.inputs) return claim.inputs;
-  const { span } = attempt;
-  const snapshot = await readSnapshot(db, [pipeline], span);
-  const missing = snapshot.missingUpstream(pipeline, span);
+  const { period } = attempt;
+  const ledger = await readLedger(db, [pipeline], period);
+  const missing = ledger.missingUpstream(pipeline, period);
   if (missing.length === 0) {
-    const inputs = snapshot.inputs(pipeline, span);
+    const inputs = ledger.inputs(pipeline, period);
     await recordInputs(db, attempt.id, inputs);
     return inputs;
   }
 
   for (const upstream of missing) {
-    const { error, open } = snapshot.record(upstream.pipeline, upstream.span.key);
-    if (error === undefined || open.length > 0) continue;
+    const { error, unfinished } = ledger.record(upstream.pipeline, upstream.period.key);
+    if (error === undefined || unfinished.length > 0) continue;
     throw new PermanentError(`Upstream ${describeUpstream([upstream])} failed: ${error}`);
   }
   const names = describeUpstream(missing);
@@ -38,9 +38,9 @@ export async function checkUpstream(attempt: Attempt): Promise<Inputs> {
   const ms = claim.requestedAt + (pipeline.schedule?.catchupWindow ?? 0) - claim.now;
   if (ms <= 0) throw new PermanentError(`The catchup window ended, and upstream is still missing: ${names}`);
 
-  const awaits = missing.map(({ pipeline, span }) => ({
+  const awaits = missing.map(({ pipeline, period }) => ({
     pipeline: pipeline.name,
-    key: span.key,
+    key: period.key,
     target: ledgerTargets(pipeline)[0]!,
   }));
   throw new UpstreamWait({

@@ -3,7 +3,7 @@ import type { Query } from '../../src/core/define/context.js';
 import { describeError, PermanentError } from '../../src/core/errors.js';
 import type { Output } from '../../src/core/define/pipeline.js';
 import type { StagedRows, Transaction, Written } from '../../src/core/define/target.js';
-import { stageRows } from '../../src/sources/spool.js';
+import { spoolRows } from '../../src/sources/spool.js';
 import * as runs from '../../src/store/runs.js';
 import type { Attempt } from './attempt.js';
 import type { Source } from './fetch.js';
@@ -28,7 +28,7 @@ export async function replaceRows(
   const { pipeline, claim, id, log, signal, directory, dependencies } = attempt;
   const shared = {
     unit: pipeline.calendar.unit,
-    partition: pipeline.calendar.partition(attempt.span),
+    partition: pipeline.calendar.partition(attempt.period),
     log,
     signal,
     directory,
@@ -50,7 +50,7 @@ export async function replaceRows(
     staged.set(
       output,
       await attempt.race(() =>
-        stageRows(rowsByLabel?.[label], { ...shared, target, scope, fetch: source.fetch }),
+        spoolRows(rowsByLabel?.[label], { ...shared, target, scope, fetch: source.fetch }),
       ),
     );
   }
@@ -58,7 +58,7 @@ export async function replaceRows(
   const chores: ((query: Query) => Promise<unknown>)[] = [];
   const entries = await dependencies.dataDb.transaction(
     async (session) => {
-      await runs.openWrite(session, id);
+      await runs.lockWrite(session, id);
       const transaction: Transaction = {
         query: session.plainQuery,
         copy: session.copy,

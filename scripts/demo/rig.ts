@@ -9,7 +9,7 @@ import { startSandbox, type Sandbox } from '../../examples/sandbox/server.js';
 import { connect, defineConfig, type Tidemark } from '../../src/index.js';
 import { startChild, startStack, type Child, type Lifetime } from '../../src/local/index.js';
 
-export interface Stage {
+export interface Rig {
   tidemark: Tidemark;
   sandbox: Sandbox;
   database: pg.Pool;
@@ -21,7 +21,7 @@ export interface Stage {
 const CONFIG = fileURLToPath(new URL('config.js', import.meta.url));
 const CLI = fileURLToPath(new URL('../../src/cli/bin.js', import.meta.url));
 
-export async function setStage(limit: number, windowSeconds: number, lifetime: Lifetime): Promise<Stage> {
+export async function setUpRig(limit: number, windowSeconds: number, lifetime: Lifetime): Promise<Rig> {
   const { defer, signal } = lifetime;
   const directory = mkdtempSync(join(tmpdir(), 'tidemark-demo-'));
   // Under root, PostgreSQL runs as another user, who has to pass through.

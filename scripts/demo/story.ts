@@ -1,7 +1,7 @@
 import { styleText } from 'node:util';
 import type { Backfill, BackfillDetails } from '../../src/index.js';
 import type { Lifetime } from '../../src/local/index.js';
-import { setStage, type Stage } from './rig.js';
+import { setUpRig, type Rig } from './rig.js';
 
 const PIPELINE = 'daily_revenue_snapshot';
 const RANGE = ['--from', '2025-01-01', '--to', '2026-06-30'];
@@ -15,11 +15,11 @@ export async function tellStory(lifetime: Lifetime): Promise<void> {
   );
   console.log('The pipeline is the one in examples/, with its concurrency raised from 1 to 8.');
   console.log('Temporal and PostgreSQL are real. Starting them…');
-  const stage = await setStage(LIMIT, WINDOW_SECONDS, lifetime);
-  const { tidemark, sandbox } = stage;
+  const rig = await setUpRig(LIMIT, WINDOW_SECONDS, lifetime);
+  const { tidemark, sandbox } = rig;
   const show = (...words: string[]): Promise<void> => {
     console.log(styleText('cyan', `$ tidemark ${words.join(' ')}`));
-    return stage.command(...words);
+    return rig.command(...words);
   };
 
   heading('1. Deploying starts no history');
@@ -33,18 +33,18 @@ export async function tellStory(lifetime: Lifetime): Promise<void> {
   heading('3. It outlives its worker, and waits for its quota');
   const { backfills } = await tidemark.backfills({ pipeline: PIPELINE });
   const { id } = backfills.find(({ cause }) => cause === 'backfill')!;
-  const result = await follow(tidemark.backfill(id), stage, lifetime.signal);
+  const result = await follow(tidemark.backfill(id), rig, lifetime.signal);
 
   heading('4. What happened');
   await show('status', PIPELINE, ...RANGE);
-  await report(result, stage);
+  await report(result, rig);
 }
 
 /** Tells how it goes, and kills the worker when half is done. */
-async function follow(backfill: Backfill, stage: Stage, signal: AbortSignal): Promise<BackfillDetails> {
+async function follow(backfill: Backfill, rig: Rig, signal: AbortSignal): Promise<BackfillDetails> {
   const began = Date.now();
   const seconds = (ms: number): number => Math.max(0, Math.round(ms / 1000));
-  let worker = stage.startWorker();
+  let worker = rig.startWorker();
   let [hasKilled, toldAt, toldOfWait] = [false, began, false];
 
   for await (const { done, total, requests, waiting } of backfill.watch({ signal })) {
@@ -58,7 +58,7 @@ async function follow(backfill: Backfill, stage: Stage, signal: AbortSignal): Pr
       hasKilled = true;
       await worker.kill();
       tell(`Killed the worker (kill -9 ${worker.process.pid}). Starting another.`);
-      worker = stage.startWorker();
+      worker = rig.startWorker();
     } else if (waiting?.until && (!toldOfWait || Date.now() - toldAt > 5000)) {
       toldOfWait = true;
       tell(`Now ${waiting.why}, for ${seconds(Date.parse(waiting.until) - Date.now())}s more.`);
@@ -68,7 +68,7 @@ async function follow(backfill: Backfill, stage: Stage, signal: AbortSignal): Pr
   return backfill.show();
 }
 
-async function report({ state, total }: BackfillDetails, { database, sandbox }: Stage): Promise<void> {
+async function report({ state, total }: BackfillDetails, { database, sandbox }: Rig): Promise<void> {
   const { rows } = await database.query<{ days: number; rows: number; duplicates: number }>(
     `select count(distinct day)::int as days, count(*)::int as rows,
        (count(*) - count(distinct (day, currency)))::int as duplicates

@@ -5,7 +5,7 @@ import { LIMITS } from '../core/limits.js';
 import type { Pipeline } from '../core/define/pipeline.js';
 import { Redactor } from '../core/redact.js';
 import type { Attribution } from '../core/api/request.js';
-import { openBackfills } from '../store/backfills.js';
+import { unfinishedBackfills } from '../store/backfills.js';
 import { Database, type Db } from '../store/database.js';
 import type { Author } from '../store/events.js';
 import { projectId } from '../store/migrate.js';
@@ -81,14 +81,14 @@ export class Project {
     return new Temporal(await this.temporalClient(), temporalSettings(this.env), db ?? this.db, id);
   }
 
-  /** Brings open backfills in line with Temporal before they are shown. The ledger is shown even if it is down. */
+  /** Brings unfinished backfills in line with Temporal before they are shown. The ledger is shown even if it is down. */
   async reconcile(): Promise<void> {
     if (performance.now() < this.#reconciledAt + 1000) return;
-    const open = await openBackfills(await this.deployedDb());
-    if (open.length === 0) return;
+    const unfinished = await unfinishedBackfills(await this.deployedDb());
+    if (unfinished.length === 0) return;
     try {
       const temporal = await this.temporal();
-      await Promise.all(open.map((backfill) => temporal.reconcile(backfill, 'client')));
+      await Promise.all(unfinished.map((backfill) => temporal.reconcile(backfill, 'client')));
       this.#reconciledAt = performance.now();
     } catch (error) {
       if (!(error instanceof UnreachableError || error instanceof InputError)) throw error;

@@ -3,7 +3,7 @@ import type { Pipeline } from '../core/define/pipeline.js';
 import type { Problem } from '../core/api/reports.js';
 import { extentOf } from '../core/plan/selection.js';
 import { now as readClock, type Db } from '../store/database.js';
-import { readSnapshot } from '../store/ledger.js';
+import { readLedger } from '../store/ledger.js';
 import { registrations } from '../store/pipelines.js';
 import { readSchedules, readTicks } from '../store/schedules.js';
 
@@ -21,8 +21,8 @@ export async function findAllProblems(
     if (deployedAt === undefined) continue;
     const ticks = await readTicks(db, name, Math.max(now - lookBack, 0));
     const expected = expectations(pipeline, { deployedAt, schedule: schedules.get(name), ticks }, now);
-    const snapshot = await readSnapshot(db, [pipeline], extentOf(expected.map(({ span }) => span)));
-    problems.push(findProblems(pipeline, expected, snapshot));
+    const ledger = await readLedger(db, [pipeline], extentOf(expected.map(({ period }) => period)));
+    problems.push(findProblems(pipeline, expected, ledger));
   }
   return problems.flat();
 }

@@ -133,7 +133,7 @@ export class Temporal implements Workflows {
   }
 
   /**
-   * Ends an open backfill whose workflow has ended without it, such as one terminated in the Temporal UI.
+   * Ends an unfinished backfill whose workflow has ended without it, such as one terminated in the Temporal UI.
    * Only a worker acts on a workflow that isn't there: a client may just be looking at the wrong namespace.
    */
   async reconcile(backfill: BackfillRow, as: 'worker' | 'client'): Promise<void> {

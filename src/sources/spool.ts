@@ -8,7 +8,7 @@ import { stageObjects } from './objects.js';
 export type { StageOptions };
 
 /** Takes what a `replace` function returned for one target, and does all the waiting on its source. */
-export async function stageRows(rows: unknown, options: StageOptions): Promise<StagedRows> {
+export async function spoolRows(rows: unknown, options: StageOptions): Promise<StagedRows> {
   if (typeof rows === 'object' && rows !== null) {
     if (Symbol.iterator in rows || Symbol.asyncIterator in rows) {
       return stageObjects(rows as Iterable<unknown> | AsyncIterable<unknown>, options);

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import type { Span } from '../core/time/calendar.js';
+import type { Period } from '../core/time/calendar.js';
 import type { Cause } from '../core/define/context.js';
 import { stageCost, type StageCost } from '../core/plan/forecast.js';
 import type { Pipeline } from '../core/define/pipeline.js';
@@ -32,7 +32,7 @@ export interface BackfillRow extends Author {
   now: number;
 }
 
-export interface NewRun extends Span {
+export interface NewRun extends Period {
   stage: number;
   live: boolean;
   replaces: number | null;
@@ -124,7 +124,7 @@ export async function lockBackfill(session: Session, id: string): Promise<Backfi
   return row;
 }
 
-export function openBackfills(db: Db): Promise<BackfillRow[]> {
+export function unfinishedBackfills(db: Db): Promise<BackfillRow[]> {
   return db.query(
     `select ${BACKFILL_COLUMNS} from _tidemark.backfills where ended_at is null order by created_at`,
   );
@@ -134,7 +134,7 @@ export async function markLaunched(db: Db, { id, round }: BackfillRow): Promise<
   await db.query('update _tidemark.backfills set launched = true where id = $1 and round = $2', [id, round]);
 }
 
-export function openRunsAfter(
+export function unfinishedRunsAfter(
   db: Db,
   id: string,
   cursor: number,
@@ -150,11 +150,11 @@ export function openRunsAfter(
 export async function readProgress(
   db: Db,
   id: string,
-): Promise<Progress & { open: number; cancelled: number }> {
-  const [progress] = await db.query<Progress & { open: number; cancelled: number }>(
+): Promise<Progress & { unfinished: number; cancelled: number }> {
+  const [progress] = await db.query<Progress & { unfinished: number; cancelled: number }>(
     `select count(*) as total, count(*) filter (where state = 'done') as done,
        count(*) filter (where state = 'failed') as failed, count(*) filter (where state = 'cancelled') as cancelled,
-       count(*) filter (where ended_at is null) as open
+       count(*) filter (where ended_at is null) as unfinished
      from _tidemark.runs where backfill = $1 and not retried`,
     [id],
   );
@@ -169,8 +169,8 @@ export async function cancelPendingRuns(session: Session, id: string): Promise<v
 }
 
 /**
- * Ends a round of a backfill if none of its runs is open, and says whether it has ended.
- * `abandoned` is why its workflow is gone; what is open is then cancelled first.
+ * Ends a round of a backfill if none of its runs is unfinished, and says whether it has ended.
+ * `abandoned` is why its workflow is gone; what is unfinished is then cancelled first.
  */
 export function closeBackfill(
   db: Db,
@@ -190,8 +190,8 @@ export function closeBackfill(
       await recordEvent(session, { ...ENGINE, action: 'cancel', pipeline, backfill: id, reason: abandoned });
     }
 
-    const { open, total, done, failed, cancelled } = await readProgress(session, id);
-    if (open > 0) return false;
+    const { unfinished, total, done, failed, cancelled } = await readProgress(session, id);
+    if (unfinished > 0) return false;
     const state =
       cancelled > 0 || backfill.state === 'cancelling' ? 'cancelled' : failed > 0 ? 'failed' : 'done';
     await session.query(

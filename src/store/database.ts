@@ -21,7 +21,7 @@ export interface Session extends Db {
 
 export interface TransactionOptions {
   readOnly?: boolean;
-  oneSnapshot?: boolean;
+  repeatableRead?: boolean;
   rollBack?: boolean;
   /** Ends the session, even in the middle of a statement. */
   signal?: AbortSignal;
@@ -83,7 +83,7 @@ export class Database implements Db {
 
   transaction<T>(work: (session: Session) => Promise<T>, options: TransactionOptions = {}): Promise<T> {
     return this.session(async (session) => {
-      const isolation = options.oneSnapshot ? 'repeatable read' : 'read committed';
+      const isolation = options.repeatableRead ? 'repeatable read' : 'read committed';
       await session.script(`begin isolation level ${isolation}${options.readOnly ? ' read only' : ''}`);
       const result = await work(session);
       // COMMIT after a swallowed error rolls back without a word, so a statement that would fail goes first.

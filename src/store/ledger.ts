@@ -1,25 +1,25 @@
-import type { Span } from '../core/time/calendar.js';
+import type { Period } from '../core/time/calendar.js';
 import type { Pipeline } from '../core/define/pipeline.js';
-import { Snapshot, type Inputs, type Load, type PartitionRecord } from '../core/plan/ledger-view.js';
+import { LedgerView, type Inputs, type Load, type PartitionRecord } from '../core/plan/ledger-view.js';
 import type { Db } from './database.js';
 
-export type TimeRange = Pick<Span, 'start' | 'end'>;
+export type TimeRange = Pick<Period, 'start' | 'end'>;
 
 // No partition is longer than 32 days, which lets the index on `starts_at` serve.
 const IN_RANGE = `pipeline = $1 and starts_at < $3 and ends_at > $2 and starts_at > $2::timestamptz - interval '32 days'`;
 
 /** What is known of these pipelines and their upstreams, for the partitions that overlap a range. */
-export async function readSnapshot(
+export async function readLedger(
   db: Db,
   pipelines: readonly Pipeline[],
   range?: TimeRange,
-): Promise<Snapshot> {
+): Promise<LedgerView> {
   const names = new Set(
     pipelines.flatMap((pipeline) => [pipeline, ...pipeline.after]).map(({ name }) => name),
   );
   const records = new Map<string, Map<string, PartitionRecord>>();
   for (const name of names) records.set(name, await readRecords(db, name, range));
-  return new Snapshot(records);
+  return new LedgerView(records);
 }
 
 async function readRecords(
@@ -41,7 +41,7 @@ async function readRecords(
        select r.*, b.state as steering, b.starts_at <= clock_timestamp() as is_due
        from _tidemark.backfills b join _tidemark.runs r on r.backfill = b.id
        where b.ended_at is null and r.ended_at is null and r.pipeline = $1
-     ) open
+     ) unfinished
      where starts_at < $3 and ends_at > $2 and (steering <> 'cancelling' or state = 'running')
      union all
      select key, 'failed', error, false from _tidemark.failures where ${IN_RANGE}`,
@@ -58,18 +58,18 @@ async function readRecords(
   for (const load of loads) {
     const record = records.get(load.key);
     if (record) record.loads.push(load);
-    else records.set(load.key, { loads: [load], open: [] });
+    else records.set(load.key, { loads: [load], unfinished: [] });
   }
   for (const { key, state, text, live } of runs) {
-    const record = records.get(key) ?? { loads: [], open: [] };
+    const record = records.get(key) ?? { loads: [], unfinished: [] };
     if (state === 'failed') record.error = text;
-    else record.open.push({ state, why: text, live });
+    else record.unfinished.push({ state, why: text, live });
     records.set(key, record);
   }
   return records;
 }
 
-export interface Adoption extends Span {
+export interface Adoption extends Period {
   target: string;
   rows: number;
   fingerprint: string;

@@ -43,18 +43,18 @@ export async function countRuns(db: Db, { id, pipeline }: BackfillRow): Promise<
 export function listBackfills(
   db: Db,
   pipeline: string | undefined,
-  onlyOpen: boolean,
+  onlyUnfinished: boolean,
   limit: number,
 ): Promise<BackfillRow[]> {
   return db.query(
     `select ${BACKFILL_COLUMNS} from _tidemark.backfills
      where ($1::text is null or pipeline = $1) and (ended_at is null or not $2)
      order by ended_at is null desc, created_at desc limit $3`,
-    [pipeline, onlyOpen, limit],
+    [pipeline, onlyUnfinished, limit],
   );
 }
 
-export interface OpenStage {
+export interface UnfinishedStage {
   backfill: string;
   stage: number;
   remaining: number;
@@ -62,7 +62,7 @@ export interface OpenStage {
   requests: number;
 }
 
-export function openStages(db: Db): Promise<OpenStage[]> {
+export function unfinishedStages(db: Db): Promise<UnfinishedStage[]> {
   return db.query(
     `select backfill, stage, count(*) as remaining, sum(requests) as requests
      from _tidemark.runs

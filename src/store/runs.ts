@@ -184,7 +184,7 @@ export async function endRun(db: Db, report: Report, error?: string): Promise<vo
 }
 
 /** Takes the partition's write lock, ending the session of any predecessor that holds it. */
-export async function openWrite(db: Db, id: AttemptId): Promise<void> {
+export async function lockWrite(db: Db, id: AttemptId): Promise<void> {
   await fenced(db, id, 'select 1 where _tidemark.open_write($1, $2)');
 }
 

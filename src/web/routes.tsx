@@ -60,12 +60,13 @@ export function routes(tidemark: Tidemark): Hono<Visitor> {
   app.get('/pipelines/:name', async (c) => {
     const info = await infoOf(c.req.param('name'));
     const { key, page } = await readFields(c);
-    const span = key ? findPipeline(tidemark.config, info.name).calendar.parse(key) : undefined;
+    const period = key ? findPipeline(tidemark.config, info.name).calendar.parse(key) : undefined;
     const [[view], { backfills }, { events }, selected] = await Promise.all([
       viewsOf([info]),
       recentBackfills(info.name),
       tidemark.history(info.name, { limit: SHOWN.recent }),
-      span && tidemark.history(info.name, { key, limit: SHOWN.runs }).then(({ runs }) => ({ span, runs })),
+      period &&
+        tidemark.history(info.name, { key, limit: SHOWN.runs }).then(({ runs }) => ({ period, runs })),
     ]);
     return c.html(<PipelinePage {...view!} {...{ backfills, events, selected, page }} />);
   });

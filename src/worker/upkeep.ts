@@ -5,7 +5,7 @@ import { DAY, MINUTE, SECOND } from '../core/time/duration.js';
 import { describeError } from '../core/errors.js';
 import { ticksOwed } from '../core/time/ticks.js';
 import { raiseAlert } from '../store/alerts.js';
-import { openBackfills } from '../store/backfills.js';
+import { unfinishedBackfills } from '../store/backfills.js';
 import { now as readClock } from '../store/database.js';
 import { pruneGrants } from '../store/quotas.js';
 import { lockSchedule, readSchedules, writeOffTicks } from '../store/schedules.js';
@@ -29,7 +29,7 @@ export function upkeepChores(dependencies: Dependencies, temporal: Temporal): Ch
       name: 'reconcile backfills',
       every: 5 * SECOND,
       async work() {
-        for (const backfill of await openBackfills(db)) await temporal.reconcile(backfill, 'worker');
+        for (const backfill of await unfinishedBackfills(db)) await temporal.reconcile(backfill, 'worker');
       },
     },
     { name: 'record missed ticks', every: 5 * SECOND, work: () => reviewSchedules(dependencies, 'late') },

@@ -7,7 +7,7 @@ import { expect, onTestFailed, test } from 'vitest';
 import { days } from '../support/pipelines.js';
 import { FAULTS } from './faults.js';
 import { remove } from './sabotage.js';
-import { persist, setStage, type Stage } from './rig.js';
+import { persist, setUpRig, type Rig } from './rig.js';
 import { busiest, installTriggers, keepReading, meteredRequests, PARTITIONS } from './witnesses.js';
 import { api, CONCURRENCY, PIPELINES } from './workload.config.js';
 
@@ -20,25 +20,25 @@ const draw = <T>(arbitrary: fc.Arbitrary<T>, numRuns: number) =>
 const say = (line: string) => process.stderr.write(`${line}\n`);
 
 /** Faults overlap, but each waits for the last of its kind. A round has every kind once. */
-async function doFaults(stage: Stage) {
+async function doFaults(rig: Rig) {
   const order = draw(fc.shuffledSubarray(kinds, { minLength: kinds.length }), count).flat();
   const point = fc.constantFrom('page', 'write', 'transaction');
   const draws = draw(fc.record({ point, roll: fc.nat(99), gap: fc.nat(1500) }), count);
   const latest = new Map<string, Promise<unknown>>();
   // Faults slow the work down, so first it gets to press against its quota and the fence at full speed.
-  await stage.source.received(5 * api.limit);
-  await FAULTS['terminate a run as it writes'](stage, draws[0]);
+  await rig.source.received(5 * api.limit);
+  await FAULTS['terminate a run as it writes'](rig, draws[0]);
   for (const [index, { gap, ...chosen }] of draws.entries()) {
     const kind = order[index];
     await Promise.all([latest.get(kind), sleep(gap)]);
     if (count > kinds.length) say(`${index + 1}/${count} ${kind}`);
-    latest.set(kind, FAULTS[kind](stage, chosen));
+    latest.set(kind, FAULTS[kind](rig, chosen));
   }
   await Promise.all(latest.values());
 }
 
 /** Keeps two overlapping backfills open on each pipeline, and now and then triggers a live run. */
-async function keepBusy({ project }: Stage, signal: AbortSignal) {
+async function keepBusy({ project }: Rig, signal: AbortSignal) {
   const requests = draw(fc.record({ first: fc.nat(4), reverse: fc.boolean(), roll: fc.nat(3) }), 100);
   for (let started = 0; !signal.aborted; await sleep(300)) {
     for (const name of PIPELINES) {
@@ -63,21 +63,21 @@ test(
   async () => {
     say(`Seed ${seed}, ${count} faults`);
     onTestFailed(() => void say(`To repeat: CHAOS_SEED=${seed} CHAOS_FAULTS=${count} npm run chaos`));
-    const stage = await setStage();
-    const { id, query, tidemark, temporal } = stage.project;
-    await installTriggers(stage);
-    if (process.env.CHAOS_WITHOUT) await remove(stage, process.env.CHAOS_WITHOUT);
+    const rig = await setUpRig();
+    const { id, query, tidemark, temporal } = rig.project;
+    await installTriggers(rig);
+    if (process.env.CHAOS_WITHOUT) await remove(rig, process.env.CHAOS_WITHOUT);
 
     const [feeding, reading] = [new AbortController(), new AbortController()];
-    const reader = keepReading(stage, reading.signal);
-    await Promise.all([keepBusy(stage, feeding.signal), doFaults(stage).finally(() => feeding.abort())]);
+    const reader = keepReading(rig, reading.signal);
+    await Promise.all([keepBusy(rig, feeding.signal), doFaults(rig).finally(() => feeding.abort())]);
     const open = 'select id, backfill, key, state, why from _tidemark.runs where ended_at is null';
     await expect.poll(() => query(open), { timeout: 150_000, interval: 500 }).toEqual([]);
-    await stage.project.idle();
+    await rig.project.idle();
     reading.abort();
 
     const runs = await query(`select $1 || '-' || id as run, state, result, error from _tidemark.runs`, [id]);
-    const unfinished = runs.filter(({ run, state }) => state !== 'done' && !stage.terminatedRuns.has(run));
+    const unfinished = runs.filter(({ run, state }) => state !== 'done' && !rig.terminatedRuns.has(run));
     expect.soft(unfinished, 'every planned run is done, unless it was terminated').toEqual([]);
 
     const writes = await query('select run from writes');
@@ -107,7 +107,7 @@ test(
     const { reads, wrongs } = await reader;
     expect.soft(wrongs, 'a reader saw only whole partitions').toEqual([]);
 
-    const requests = meteredRequests(stage);
+    const requests = meteredRequests(rig);
     const bulk = requests.filter(({ query }) => query.key.startsWith('2025-01'));
     expect.soft(busiest(requests, api.per), 'requests in a window').toBeLessThanOrEqual(api.limit);
     expect.soft(busiest(bulk, api.per), 'by backfills').toBeLessThanOrEqual(api.limit - api.reserve);
@@ -129,7 +129,7 @@ test(
      union select run from _tidemark.answers`,
     );
     expect.soft(leftovers, 'no turn, slot, result or kept page is left').toEqual([]);
-    const exits = [...stage.healthy].filter(({ exitCode, signalCode }) => (exitCode ?? signalCode) !== null);
+    const exits = [...rig.healthy].filter(({ exitCode, signalCode }) => (exitCode ?? signalCode) !== null);
     expect.soft(exits.length, 'workers that exited unasked').toBe(0);
     await expect
       .poll(() => temporal.workflow.count(`ExecutionStatus = 'Running'`))

@@ -6,7 +6,7 @@ import { workflowIds } from '../../dist/src/protocol.js';
 import { ignoring } from '../../dist/src/project/temporal.js';
 import { LEASE } from '../../dist/src/store/runs.js';
 import { status } from '../support/source.js';
-import { persist, type Stage } from './rig.js';
+import { persist, type Rig } from './rig.js';
 import type { Point } from './workload.config.js';
 
 /** What the seed decides about one fault. */
@@ -17,12 +17,12 @@ export interface Draw {
 }
 
 /** It waits for work to strike, and resolves once what it broke is back. */
-type Fault = (stage: Stage, draw: Draw) => Promise<unknown>;
+type Fault = (rig: Rig, draw: Draw) => Promise<unknown>;
 
 /** Signals a worker that is in the middle of a step, and takes it out of other faults' reach. */
-async function strike(stage: Stage, point: Point, signal: NodeJS.Signals) {
-  const { worker, answer } = await stage.catchRequest(point);
-  stage.healthy.delete(worker);
+async function strike(rig: Rig, point: Point, signal: NodeJS.Signals) {
+  const { worker, answer } = await rig.catchRequest(point);
+  rig.healthy.delete(worker);
   worker.kill(signal);
   answer();
   return worker;
@@ -30,38 +30,38 @@ async function strike(stage: Stage, point: Point, signal: NodeJS.Signals) {
 
 const crash =
   (name: 'postgres' | 'temporal'): Fault =>
-  async (stage, { point, roll }) => {
-    const { answer } = await stage.catchRequest(point);
+  async (rig, { point, roll }) => {
+    const { answer } = await rig.catchRequest(point);
     answer();
-    await stage[name].kill();
+    await rig[name].kill();
     await sleep(roll * 20);
-    await stage[name].start();
+    await rig[name].start();
   };
 
 const answering =
   (...answers: (() => unknown)[]): Fault =>
-  async (stage, { roll }) =>
-    (await stage.catchRequest('page')).answer(answers[roll % answers.length]());
+  async (rig, { roll }) =>
+    (await rig.catchRequest('page')).answer(answers[roll % answers.length]());
 
 export const FAULTS: Record<string, Fault> = {
-  async 'kill a worker'(stage, { point }) {
-    await strike(stage, point, 'SIGKILL');
-    await stage.addWorker();
+  async 'kill a worker'(rig, { point }) {
+    await strike(rig, point, 'SIGKILL');
+    await rig.addWorker();
   },
 
-  async 'stop a worker'(stage, { point }) {
-    const worker = await strike(stage, point, 'SIGTERM');
+  async 'stop a worker'(rig, { point }) {
+    const worker = await strike(rig, point, 'SIGTERM');
     expect(await once(worker, 'exit'), 'a worker exits cleanly on SIGTERM').toEqual([0, null]);
-    await stage.addWorker();
+    await rig.addWorker();
   },
 
-  async 'freeze a worker'(stage, { point }) {
-    const worker = await strike(stage, point, 'SIGSTOP');
+  async 'freeze a worker'(rig, { point }) {
+    const worker = await strike(rig, point, 'SIGSTOP');
     const from = Date.now();
     await sleep(LEASE + 2000);
     worker.kill('SIGCONT');
-    stage.freezes.push({ pid: worker.pid!, from, until: Date.now() });
-    stage.healthy.add(worker);
+    rig.freezes.push({ pid: worker.pid!, from, until: Date.now() });
+    rig.healthy.add(worker);
   },
 
   'kill PostgreSQL': crash('postgres'),
@@ -86,20 +86,20 @@ export const FAULTS: Record<string, Fault> = {
     () => 'reset',
   ),
 
-  async 'stall a write past its timeout'(stage) {
-    const { answer } = await stage.catchRequest('transaction');
+  async 'stall a write past its timeout'(rig) {
+    const { answer } = await rig.catchRequest('transaction');
     await sleep(6000);
     answer();
   },
 
   // A thawed worker sees by its own clock that it is too late. This one has only the fence to tell it,
   // provided that it writes before its first heartbeat.
-  async 'terminate a run as it writes'(stage) {
-    const { id, temporal, query } = stage.project;
-    const { request, answer } = await stage.catchRequest('write');
+  async 'terminate a run as it writes'(rig) {
+    const { id, temporal, query } = rig.project;
+    const { request, answer } = await rig.catchRequest('write');
     const { name, key, run } = request.query;
     const number = Number(run.split('-').at(-1));
-    stage.terminatedRuns.add(run);
+    rig.terminatedRuns.add(run);
     // Its backfill would record this too, but on a busy machine only after that heartbeat.
     await persist(() => query(`select _tidemark.end_run($1, 'failed', null, 'Terminated')`, [number]));
     answer();

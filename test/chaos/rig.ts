@@ -14,7 +14,7 @@ const WORKERS = 3;
 /** How long the source takes over a page, so that runs which overlap are seen to. */
 export const LATENCY = 40;
 
-export type Stage = Awaited<ReturnType<typeof setStage>>;
+export type Rig = Awaited<ReturnType<typeof setUpRig>>;
 
 /** A request that is held until it is answered, and the worker that sent it. */
 export interface Caught {
@@ -26,7 +26,7 @@ export interface Caught {
 
 export const pidOf = ({ headers }: Received) => Number(headers['x-trace-pid']);
 
-export async function setStage() {
+export async function setUpRig() {
   const { postgres, temporal, db } = await startOwnServers();
   /** The workers that no fault is busy with. */
   const healthy = new Set<ChildProcess>();
@@ -50,7 +50,7 @@ export async function setStage() {
   const proxy = await startProxy(db.url);
   const project = await startProject(CONFIG, { db, workers: 0, env: { SOURCE_URL: source.url } });
 
-  const stage = {
+  const rig = {
     ...{ postgres, temporal, source, proxy, project, healthy },
     freezes: [] as { pid: number; from: number; until: number }[],
     terminatedRuns: new Set<string>(),
@@ -62,8 +62,8 @@ export async function setStage() {
       healthy.add(await persist(() => project.spawnWorker(CONFIG, { DATABASE_URL: proxy.url })));
     },
   };
-  await Promise.all(Array.from({ length: WORKERS }, stage.addWorker));
-  return stage;
+  await Promise.all(Array.from({ length: WORKERS }, rig.addWorker));
+  return rig;
 }
 
 /** Repeats the test's own call while a fault keeps it from getting through. */

@@ -1,6 +1,6 @@
 // Takes a safeguard out of the test's own database, to show that the test notices.
 import { expect } from 'vitest';
-import type { Stage } from './rig.js';
+import type { Rig } from './rig.js';
 
 const SAFEGUARDS: Record<string, [name: string, from: RegExp, to: string][]> = {
   fence: [
@@ -10,7 +10,7 @@ const SAFEGUARDS: Record<string, [name: string, from: RegExp, to: string][]> = {
   'quota-lock': [['grant_requests', / for update;/, ';']],
 };
 
-export async function remove({ project }: Stage, safeguard: string) {
+export async function remove({ project }: Rig, safeguard: string) {
   expect(Object.keys(SAFEGUARDS), 'CHAOS_WITHOUT').toContain(safeguard);
   for (const [name, from, to] of SAFEGUARDS[safeguard]) {
     const [{ text }] = await project.query<{ text: string }>(

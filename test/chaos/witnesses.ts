@@ -2,13 +2,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Database } from '../../dist/src/store/database.js';
 import type { Received } from '../support/source.js';
-import { LATENCY, persist, pidOf, type Stage } from './rig.js';
+import { LATENCY, persist, pidOf, type Rig } from './rig.js';
 import { CONCURRENCY, PAGES, PIPELINES, ROWS_PER_PAGE } from './workload.config.js';
 
 const ROWS = PAGES * ROWS_PER_PAGE;
 
 /** Has the database note what commits in `writes` and `granted`. Grants take as long as on a slow disk. */
-export async function installTriggers({ project }: Stage) {
+export async function installTriggers({ project }: Rig) {
   const noting = (name: string) =>
     `create trigger note after insert on ${name} for each row when (new.position = 0) execute function note();`;
   await project.query(`
@@ -34,7 +34,7 @@ export const PARTITIONS = `
   group by pipeline, day`;
 
 /** Reads the tables, the ledger and the slots until `signal`, and returns what was ever wrong with them. */
-export async function keepReading({ project }: Stage, signal: AbortSignal) {
+export async function keepReading({ project }: Rig, signal: AbortSignal) {
   const db = new Database(project.db.url, 1);
   const wrongs = new Set<string>();
   const editions = new Map<string, number>();
@@ -71,7 +71,7 @@ export async function keepReading({ project }: Stage, signal: AbortSignal) {
 }
 
 /** The source's log of pages, less those that a frozen worker may have been granted before it froze. */
-export function meteredRequests({ source, freezes }: Stage) {
+export function meteredRequests({ source, freezes }: Rig) {
   const isExcused = (request: Received) =>
     freezes.some(
       ({ pid, from, until }) => pid === pidOf(request) && request.at > from && request.at < until + 1000,

@@ -11,7 +11,7 @@ import { Calendar } from '../../src/core/time/calendar.js';
 const NOW = '2026-07-01T12:00:00.000Z';
 const shown = (lines) => lines.map((line) => paint(line).trimEnd()).join('\n');
 
-function spans(unit, first, last, zone = 'UTC') {
+function periods(unit, first, last, zone = 'UTC') {
   const keys = new Calendar(unit, zone, first);
   return keys.between(keys.first.start, keys.parse(last).end);
 }
@@ -57,7 +57,7 @@ describe('the calendar', () => {
   test('of days has a shape for each state, under the right date', () => {
     const states = ['missing', 'failed', 'stale', 'running', 'waiting'];
     const byKey = Object.fromEntries(states.map((state, index) => [`2025-02-0${index + 4}`, state]));
-    expect(shown(calendar('day', inStates(spans('day', '2025-01-29', '2025-02-08'), byKey))))
+    expect(shown(calendar('day', inStates(periods('day', '2025-01-29', '2025-02-08'), byKey))))
       .toMatchInlineSnapshot(`
       "         1             8             15            22            29
       2025-01                                                          ■ ■ ■  3/3
@@ -67,7 +67,7 @@ describe('the calendar', () => {
 
   test('of hours leaves a skipped hour blank, and shows the worse of a repeated one', () => {
     const hours = ['2024-03-10', '2024-11-03'].flatMap((day) =>
-      spans('hour', `${day}T00`, `${day}T23`, 'America/New_York'),
+      periods('hour', `${day}T00`, `${day}T23`, 'America/New_York'),
     );
     expect(shown(calendar('hour', inStates(hours, { '2024-11-03T01-0500': 'failed' }))))
       .toMatchInlineSnapshot(`
@@ -78,12 +78,12 @@ describe('the calendar', () => {
   });
 
   test('of weeks, and of months, has a row for each year', () => {
-    expect(shown(calendar('week', inStates(spans('week', '2020-W40', '2021-W14'))))).toMatchInlineSnapshot(`
+    expect(shown(calendar('week', inStates(periods('week', '2020-W40', '2021-W14'))))).toMatchInlineSnapshot(`
       "      W01          W14          W27          W40
       2020                                         ■■■■■■■■■■■■■■  14/14
       2021  ■■■■■■■■■■■■■■                                         14/14"
     `);
-    expect(shown(calendar('month', inStates(spans('month', '2022-11', '2023-03'))))).toMatchInlineSnapshot(`
+    expect(shown(calendar('month', inStates(periods('month', '2022-11', '2023-03'))))).toMatchInlineSnapshot(`
       "      Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec
       2022                                          ■   ■    2/2
       2023  ■   ■   ■                                        3/3"
@@ -91,7 +91,7 @@ describe('the calendar', () => {
   });
 
   test('of 100,000 hours fits a screen, and still shows a single hole', () => {
-    const hours = inStates(spans('hour', '2014-01-01T00', '2025-06-30T23'), { '2019-03-07T05': 'missing' });
+    const hours = inStates(periods('hour', '2014-01-01T00', '2025-06-30T23'), { '2019-03-07T05': 'missing' });
     const lines = shown(calendar('hour', hours)).split('\n');
     expect(hours.length).toBeGreaterThan(100_000);
     expect(lines).toHaveLength(14);
@@ -101,7 +101,7 @@ describe('the calendar', () => {
 
 test('status ends with the command that fills its gaps', () => {
   vi.stubEnv('TIDEMARK_COMMAND', 'npm run client --');
-  const partitions = inStates(spans('day', '2025-01-01', '2025-01-09'), {
+  const partitions = inStates(periods('day', '2025-01-01', '2025-01-09'), {
     '2025-01-03': 'missing',
     '2025-01-07': 'stale',
   });
@@ -128,8 +128,8 @@ test('a plan shows what it runs, skips and costs', () => {
     ...{ pipeline: 'revenue', unit: 'day', zone: 'UTC', concurrency: 4, params: { region: 'eu' } },
     ...{ total: 515, overwrites: 2, otherParams: ['2025-02-01', '2025-02-02'], upstream: [], downstream: [] },
     ...{ requests: 515, requestsFrom: 'history', at: null, finishesAt: '2026-07-02T12:30:00Z' },
-    run: spans('day', '2025-02-01', '2026-06-30'),
-    skipped: spans('day', '2025-01-01', '2025-01-31').map(({ key }) => ({ key, why: 'done' })),
+    run: periods('day', '2025-02-01', '2026-06-30'),
+    skipped: periods('day', '2025-01-01', '2025-01-31').map(({ key }) => ({ key, why: 'done' })),
     quotas: [
       { name: 'billing_api', limit: 500, per: '24h', reserve: 20, left: 480, windows, windowCount: 2 },
     ],

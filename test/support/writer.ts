@@ -7,7 +7,7 @@ import { from as copyFrom } from 'pg-copy-streams';
 import type { Checks, PartitionWrite, Query, Scope, Target, Unit } from 'tidemark';
 import { Calendar } from '../../dist/src/core/time/calendar.js';
 import { logTo } from '../../dist/src/core/define/context.js';
-import { stageRows } from '../../dist/src/sources/spool.js';
+import { spoolRows } from '../../dist/src/sources/spool.js';
 import { freshDatabase } from './database.js';
 
 export interface WriteOptions {
@@ -53,7 +53,7 @@ export async function openWriter() {
       directory: async () => scratch,
     };
     await target.prepare({ unit, scope, dryRun: false, query });
-    const staged = await stageRows(rows, { ...common, target, fetch });
+    const staged = await spoolRows(rows, { ...common, target, fetch });
     const afterwards: ((query: Query) => Promise<unknown>)[] = [];
     await query('begin');
     try {

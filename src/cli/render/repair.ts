@@ -1,4 +1,10 @@
-import type { CheckReport, Finding, LedgerChange, PruneReport, VerifyReport } from '../../core/api/reports.js';
+import type {
+  CheckReport,
+  Finding,
+  LedgerChange,
+  PruneReport,
+  VerifyReport,
+} from '../../core/api/reports.js';
 import { plural } from '../../core/text.js';
 import { commandLine, respell } from '../shell.js';
 import { bold, green, red, text, type Text } from '../text.js';

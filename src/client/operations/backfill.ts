@@ -1,6 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { UnreachableError } from '../../core/errors.js';
-import type { BackfillDetails, BackfillList, BackfillState, BackfillSummary } from '../../core/api/reports.js';
+import type {
+  BackfillDetails,
+  BackfillList,
+  BackfillState,
+  BackfillSummary,
+} from '../../core/api/reports.js';
 import type { Attribution } from '../../core/api/request.js';
 import { iso } from '../../core/text.js';
 import { workflowIds } from '../../protocol.js';

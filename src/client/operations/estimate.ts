@@ -1,9 +1,15 @@
-import { expectedCost, forecast, type QuotaUse, type StageCost, type Workload } from '../../core/plan/forecast.js';
+import {
+  expectedCost,
+  forecast,
+  type QuotaUse,
+  type StageCost,
+  type Workload,
+} from '../../core/plan/forecast.js';
 import { uniqueQuotas } from '../../core/define/quota.js';
 import type { Forecast } from '../../core/api/reports.js';
-import { openBackfills } from '../../store/backfills.js';
+import { unfinishedBackfills } from '../../store/backfills.js';
 import type { Db } from '../../store/database.js';
-import { openStages, recentCosts } from '../../store/progress.js';
+import { unfinishedStages, recentCosts } from '../../store/progress.js';
 import { readQuotaUse } from '../../store/quotas.js';
 
 interface Pending {
@@ -23,17 +29,17 @@ export interface Question {
 
 /** Gathers what a forecast needs: recent costs, the quotas' use, and the other backfills in the queue. */
 export async function estimate(db: Db, { work, now, startsAt, live }: Question): Promise<Forecast> {
-  const backfills = new Map((await openBackfills(db)).map((backfill) => [backfill.id, backfill]));
-  const open = (await openStages(db)).flatMap(({ backfill: id, stage, ...counts }) => {
+  const backfills = new Map((await unfinishedBackfills(db)).map((backfill) => [backfill.id, backfill]));
+  const unfinished = (await unfinishedStages(db)).flatMap(({ backfill: id, stage, ...counts }) => {
     const backfill = backfills.get(id);
     return backfill ? [{ id, startsAt: backfill.startsAt, stage: backfill.stages[stage]!, ...counts }] : [];
   });
-  const own: Pending[] = typeof work === 'string' ? open.filter(({ id }) => id === work) : work;
+  const own: Pending[] = typeof work === 'string' ? unfinished.filter(({ id }) => id === work) : work;
   const quotas = uniqueQuotas(own.flatMap(({ stage }) => stage.quotas));
   const competes = ({ pipeline, quotas: theirs }: StageCost): boolean =>
     own.some(({ stage }) => stage.pipeline === pipeline) ||
     theirs.some((quota) => quotas.some(({ name }) => name === quota.name));
-  const queue = open.filter(({ id, stage }) => id !== work && competes(stage));
+  const queue = unfinished.filter(({ id, stage }) => id !== work && competes(stage));
 
   const weigh = async ({ stage, remaining, requests = 0 }: Pending): Promise<Workload> => {
     const cost = expectedCost(stage, await recentCosts(db, stage.pipeline));

@@ -1,4 +1,4 @@
-import type { Span } from '../../core/time/calendar.js';
+import type { Period } from '../../core/time/calendar.js';
 import { InputError } from '../../core/errors.js';
 import { stageCost } from '../../core/plan/forecast.js';
 import { canonicalJson, parseParams, storableParams } from '../../core/define/params.js';
@@ -7,12 +7,12 @@ import { Planner, type PlanSettings } from '../../core/plan/planner.js';
 import type { Plan, PlanStage } from '../../core/api/reports.js';
 import type { PlanRequest, Selection } from '../../core/api/request.js';
 import * as select from '../../core/plan/selection.js';
-import type { Snapshot } from '../../core/plan/ledger-view.js';
+import type { LedgerView } from '../../core/plan/ledger-view.js';
 import { iso } from '../../core/text.js';
 import { validate } from '../../core/validate.js';
 import { findBackfill } from '../../store/backfills.js';
 import { now as readClock, type Db } from '../../store/database.js';
-import { readSnapshot } from '../../store/ledger.js';
+import { readLedger } from '../../store/ledger.js';
 import { requireDeployed } from '../../store/pipelines.js';
 import { noSuchBackfill } from '../../store/steering.js';
 import type { Project } from '../project.js';
@@ -46,20 +46,20 @@ export async function plan(
   const selection =
     cause === 'trigger' && select.isEmpty(request) ? defaultSelection(pipeline, now) : request;
   const candidates = select.candidates(pipeline.calendar, selection, now);
-  const snapshot = await readSnapshot(
+  const ledger = await readLedger(
     db,
     [pipeline, ...others],
     isWidened ? undefined : select.extentOf(candidates),
   );
-  const spans = await filterSelection(db, pipeline, candidates, selection, snapshot);
+  const periods = await filterSelection(db, pipeline, candidates, selection, ledger);
 
   // Selecting a loaded partition by its state is asking for it again.
   const wish = {
     pipeline,
-    spans,
+    periods,
     reloads: () => cause === 'trigger' || rerun || select.hasFilter(selection),
   };
-  const planner = new Planner({ snapshot, now, reverse, concurrency, paramsOf });
+  const planner = new Planner({ ledger, now, reverse, concurrency, paramsOf });
   const upstream = request.upstream ? planner.upstream(wish, others, rerun) : [];
   const main = planner.stage(wish);
   const downstream = request.downstream ? planner.downstream(wish, others) : [];
@@ -90,16 +90,16 @@ export function liveKey(
 export async function filterSelection(
   db: Db,
   pipeline: Pipeline,
-  candidates: Span[],
+  candidates: Period[],
   selection: Selection,
-  snapshot: Snapshot,
-): Promise<Span[]> {
-  const spans = select.applyFilters(pipeline, candidates, selection, snapshot);
+  ledger: LedgerView,
+): Promise<Period[]> {
+  const periods = select.applyFilters(pipeline, candidates, selection, ledger);
   const { writtenBy } = selection;
   // The ledger remembers a backfill that has been pruned, so only an id that matches nothing is looked up.
-  if (writtenBy !== undefined && spans.length === 0 && !(await findBackfill(db, writtenBy)))
+  if (writtenBy !== undefined && periods.length === 0 && !(await findBackfill(db, writtenBy)))
     throw noSuchBackfill(writtenBy);
-  return spans;
+  return periods;
 }
 
 function defaultSelection({ calendar, defaultPartitions }: Pipeline, now: number): Selection {

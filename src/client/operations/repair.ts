@@ -1,16 +1,16 @@
-import type { Span } from '../../core/time/calendar.js';
+import type { Period } from '../../core/time/calendar.js';
 import { InputError } from '../../core/errors.js';
 import type { Output, Pipeline } from '../../core/define/pipeline.js';
 import type { Finding, LedgerChange, VerifyReport } from '../../core/api/reports.js';
 import type { Attribution, Selection } from '../../core/api/request.js';
 import * as select from '../../core/plan/selection.js';
-import type { Load, Snapshot } from '../../core/plan/ledger-view.js';
+import type { Load, LedgerView } from '../../core/plan/ledger-view.js';
 import type { FoundPartition } from '../../core/define/target.js';
 import { plural, someOf } from '../../core/text.js';
 import { validate } from '../../core/validate.js';
 import { now as readClock, type Session } from '../../store/database.js';
 import { recordEvent } from '../../store/events.js';
-import { adoptRows, invalidateLoads, readSnapshot, type Adoption } from '../../store/ledger.js';
+import { adoptRows, invalidateLoads, readLedger, type Adoption } from '../../store/ledger.js';
 import { requireDeployed } from '../../store/pipelines.js';
 import type { Project } from '../project.js';
 import { filterSelection } from './plan.js';
@@ -75,27 +75,27 @@ export async function verify(
   await requireDeployed(db, [pipeline]);
 
   // One snapshot for table and ledger, so that a run which commits meanwhile isn't taken for damage.
-  const [contents, snapshot] = await db.transaction(
+  const [contents, ledger] = await db.transaction(
     async (session) =>
-      [await readContents(session, pipeline), await readSnapshot(session, [pipeline])] as const,
-    { readOnly: true, oneSnapshot: true },
+      [await readContents(session, pipeline), await readLedger(session, [pipeline])] as const,
+    { readOnly: true, repeatableRead: true },
   );
   const keys = new Set([
-    ...snapshot.loadedKeys(pipeline),
+    ...ledger.loadedKeys(pipeline),
     ...[...contents.values()].flatMap((found) => [...found.keys()]),
   ]);
-  const known = select.extentOf(select.uniqueSpans([...keys].map((key) => calendar.parse(key))));
+  const known = select.extentOf(select.uniquePeriods([...keys].map((key) => calendar.parse(key))));
   const end = Math.min(to?.end ?? known.end, calendar.completeUntil(await readClock(db)));
-  const spans = select.spansWithin(calendar, from?.start ?? known.start, end);
+  const periods = select.periodsWithin(calendar, from?.start ?? known.start, end);
 
-  const findings = spans.flatMap(({ key }) =>
+  const findings = periods.flatMap(({ key }) =>
     [...contents].flatMap(([{ id: target }, found]): Finding[] => {
-      const load = snapshot.loads(pipeline, key).find((load) => load.target === target);
+      const load = ledger.loads(pipeline, key).find((load) => load.target === target);
       const [kind, message = ''] = compare(found.get(key), load) ?? [];
       return kind ? [{ key, target, kind, message }] : [];
     }),
   );
-  return { pipeline: pipeline.name, ok: findings.length === 0, checked: spans.length, findings };
+  return { pipeline: pipeline.name, ok: findings.length === 0, checked: periods.length, findings };
 }
 
 /** Runs a change of the ledger over a selection, and records it. */
@@ -104,7 +104,11 @@ async function changeLedger(
   pipeline: Pipeline,
   action: 'adopt' | 'invalidate',
   request: LedgerRequest,
-  change: (session: Session, spans: Span[], snapshot: Snapshot) => Promise<Omit<LedgerChange, 'pipeline'>>,
+  change: (
+    session: Session,
+    periods: Period[],
+    ledger: LedgerView,
+  ) => Promise<Omit<LedgerChange, 'pipeline'>>,
 ): Promise<LedgerChange> {
   validate('', ledgerRequest, request);
   select.parseSelection(pipeline.calendar, request);
@@ -115,9 +119,9 @@ async function changeLedger(
   return db.transaction(
     async (session) => {
       const candidates = select.candidates(pipeline.calendar, request, await readClock(session));
-      const snapshot = await readSnapshot(session, [pipeline], select.extentOf(candidates));
-      const spans = await filterSelection(session, pipeline, candidates, request, snapshot);
-      const { keys, skipped } = await change(session, spans, snapshot);
+      const ledger = await readLedger(session, [pipeline], select.extentOf(candidates));
+      const periods = await filterSelection(session, pipeline, candidates, request, ledger);
+      const { keys, skipped } = await change(session, periods, ledger);
       const detail = `${plural(keys.length, 'partition')}: ${someOf(keys)}`;
       if (keys.length > 0)
         await recordEvent(session, { ...author, action, pipeline: pipeline.name, keys, detail });
@@ -133,26 +137,26 @@ export async function adopt(
   request: LedgerRequest,
 ): Promise<LedgerChange> {
   const pipeline = project.pipeline(given);
-  return changeLedger(project, pipeline, 'adopt', request, async (session, spans, snapshot) => {
+  return changeLedger(project, pipeline, 'adopt', request, async (session, periods, ledger) => {
     const contents = await readContents(session, pipeline);
     const skipped: LedgerChange['skipped'] = [];
-    const adoptions = spans.flatMap((span): Adoption[] => {
+    const adoptions = periods.flatMap((period): Adoption[] => {
       const found = [...contents].map(([{ id }, partitions]) => ({
         id,
-        partition: partitions.get(span.key),
+        partition: partitions.get(period.key),
       }));
       const absent = found.find(({ partition }) => !partition);
       const damaged = found.find(({ partition }) => partition?.duplicates)?.partition;
-      const why = snapshot.isLoaded(pipeline, span.key)
+      const why = ledger.isLoaded(pipeline, period.key)
         ? 'done'
         : damaged
           ? describeDuplicates(damaged)
           : absent && `no rows in ${absent.id}`;
-      if (why) skipped.push({ key: span.key, why });
+      if (why) skipped.push({ key: period.key, why });
       if (why) return [];
-      const inputs = snapshot.inputs(pipeline, span);
+      const inputs = ledger.inputs(pipeline, period);
       return found.map(({ id, partition }) => ({
-        ...span,
+        ...period,
         target: id,
         rows: partition!.rows,
         fingerprint: partition!.fingerprint,
@@ -169,10 +173,10 @@ export async function invalidate(
   request: LedgerRequest,
 ): Promise<LedgerChange> {
   const pipeline = project.pipeline(given);
-  return changeLedger(project, pipeline, 'invalidate', request, async (session, spans, snapshot) => {
+  return changeLedger(project, pipeline, 'invalidate', request, async (session, periods, ledger) => {
     const { actor, reason } = project.author(request);
-    const keys = spans.map(({ key }) => key);
-    const loaded = keys.filter((key) => snapshot.isLoaded(pipeline, key));
+    const keys = periods.map(({ key }) => key);
+    const loaded = keys.filter((key) => ledger.isLoaded(pipeline, key));
     await invalidateLoads(
       session,
       pipeline.name,
@@ -182,7 +186,7 @@ export async function invalidate(
     return {
       keys: loaded,
       skipped: keys
-        .filter((key) => !snapshot.isLoaded(pipeline, key))
+        .filter((key) => !ledger.isLoaded(pipeline, key))
         .map((key) => ({ key, why: 'not loaded' })),
     };
   });

@@ -1,9 +1,9 @@
-import type { Span } from '../time/calendar.js';
+import type { Period } from '../time/calendar.js';
 import { dueAt, duePartition } from '../time/deadline.js';
 import type { Pipeline } from '../define/pipeline.js';
 import type { Problem } from '../api/reports.js';
-import { uniqueSpans } from './selection.js';
-import type { Snapshot } from './ledger-view.js';
+import { uniquePeriods } from './selection.js';
+import type { LedgerView } from './ledger-view.js';
 import { iso } from '../text.js';
 import { tickAt, ticksOwed, type ScheduleState, type Tick } from '../time/ticks.js';
 
@@ -18,7 +18,7 @@ export interface Duties {
 }
 
 export interface Expectation {
-  span: Span;
+  period: Period;
   /** Whether a tick should have loaded it. */
   ticked: boolean;
   /** Set once its deadline has passed. */
@@ -37,34 +37,38 @@ export function expectations(
   const tickedKeys = new Set(ticked.map(({ key }) => key));
 
   // Deadlines apply from the first tick, so that deploying never raises an alarm about history.
-  const applies = (span: Span): boolean =>
+  const applies = (period: Period): boolean =>
     schedule
-      ? now >= schedule.firstTickAt && span.end >= tickAt(calendar, schedule.firstTickAt).end
-      : dueAt(deadline!, span) > deployedAt;
-  const isDue = (span: Span): boolean =>
-    deadline !== undefined && dueAt(deadline, span) <= now && applies(span);
+      ? now >= schedule.firstTickAt && period.end >= tickAt(calendar, schedule.firstTickAt).end
+      : dueAt(deadline!, period) > deployedAt;
+  const isDue = (period: Period): boolean =>
+    deadline !== undefined && dueAt(deadline, period) <= now && applies(period);
   const due = duePartition(calendar, deadline, now);
 
-  return uniqueSpans(due && isDue(due) ? [...ticked, due] : ticked).map((span) => ({
-    span,
-    ticked: tickedKeys.has(span.key),
-    dueAt: isDue(span) ? dueAt(deadline!, span) : undefined,
+  return uniquePeriods(due && isDue(due) ? [...ticked, due] : ticked).map((period) => ({
+    period,
+    ticked: tickedKeys.has(period.key),
+    dueAt: isDue(period) ? dueAt(deadline!, period) : undefined,
   }));
 }
 
-export function findProblems(pipeline: Pipeline, expected: Expectation[], snapshot: Snapshot): Problem[] {
-  return expected.flatMap(({ span: { key }, ticked, dueAt }): Problem[] => {
-    const { open, error } = snapshot.record(pipeline, key);
-    const isLoaded = snapshot.isLoaded(pipeline, key);
+export function findProblems(pipeline: Pipeline, expected: Expectation[], ledger: LedgerView): Problem[] {
+  return expected.flatMap(({ period: { key }, ticked, dueAt }): Problem[] => {
+    const { unfinished, error } = ledger.record(pipeline, key);
+    const isLoaded = ledger.isLoaded(pipeline, key);
     const problem = (kind: Problem['kind'], message: string): Problem[] => [
       { pipeline: pipeline.name, key, kind, message },
     ];
 
     if (!isLoaded && dueAt !== undefined) {
-      const status = open[0] ? (open[0].why ?? open[0].state) : error ? `failed: ${error}` : 'missing';
+      const status = unfinished[0]
+        ? (unfinished[0].why ?? unfinished[0].state)
+        : error
+          ? `failed: ${error}`
+          : 'missing';
       return problem('overdue', `was due at ${iso(dueAt)}, and is not loaded (${status})`);
     }
-    if (!ticked || open.length > 0) return [];
+    if (!ticked || unfinished.length > 0) return [];
     if (error !== undefined) return problem('failed', error);
     return isLoaded ? [] : problem('missing', 'a tick should have loaded it');
   });

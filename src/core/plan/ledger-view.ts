@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { Span } from '../time/calendar.js';
+import type { Period } from '../time/calendar.js';
 import { ledgerTargets, type Pipeline } from '../define/pipeline.js';
 import type { PartitionStatus } from '../api/reports.js';
 
@@ -23,17 +23,17 @@ export interface Load {
 export interface PartitionRecord {
   loads: Load[];
   /** One that is paused, or set to start later, doesn't count as `live`. */
-  open: { state: 'pending' | 'running' | 'waiting'; why: string | null; live: boolean }[];
+  unfinished: { state: 'pending' | 'running' | 'waiting'; why: string | null; live: boolean }[];
   /** Set when its latest run failed. */
   error?: string;
 }
 
 export interface UpstreamPartition {
   pipeline: Pipeline;
-  span: Span;
+  period: Period;
 }
 
-const NO_RECORD: PartitionRecord = { loads: [], open: [] };
+const NO_RECORD: PartitionRecord = { loads: [], unfinished: [] };
 
 /** The entries for the targets that the pipeline has today. */
 export function currentLoads(pipeline: Pipeline, loads: Load[]): Load[] {
@@ -46,9 +46,9 @@ export function latestToken(loads: Load[]): number | null {
   return loads.length > 0 ? Math.max(...loads.map(({ token }) => token)) : null;
 }
 
-export function upstreamOf({ after }: Pipeline, { start, end }: Span): UpstreamPartition[] {
+export function upstreamOf({ after }: Pipeline, { start, end }: Period): UpstreamPartition[] {
   return after.flatMap((pipeline) =>
-    pipeline.calendar.between(start, end).map((span) => ({ pipeline, span })),
+    pipeline.calendar.between(start, end).map((period) => ({ pipeline, period })),
   );
 }
 
@@ -64,8 +64,8 @@ export function whyStale(pipeline: Pipeline, loads: Load[], inputs: Inputs): str
   return loads.length < pipeline.outputs.length ? 'a table has been added' : undefined;
 }
 
-/** The ledger and the open runs at one moment. States are derived from it, never stored. */
-export class Snapshot {
+/** The ledger and the unfinished runs at one moment. States are derived from it, never stored. */
+export class LedgerView {
   constructor(private readonly records: ReadonlyMap<string, ReadonlyMap<string, PartitionRecord>>) {}
 
   record({ name }: Pipeline, key: string): PartitionRecord {
@@ -84,13 +84,13 @@ export class Snapshot {
     return [...(this.records.get(pipeline.name)?.keys() ?? [])].filter((key) => this.isLoaded(pipeline, key));
   }
 
-  missingUpstream(pipeline: Pipeline, span: Span): UpstreamPartition[] {
-    return upstreamOf(pipeline, span).filter(
-      (upstream) => !this.isLoaded(upstream.pipeline, upstream.span.key),
+  missingUpstream(pipeline: Pipeline, period: Period): UpstreamPartition[] {
+    return upstreamOf(pipeline, period).filter(
+      (upstream) => !this.isLoaded(upstream.pipeline, upstream.period.key),
     );
   }
 
-  inputs({ after }: Pipeline, { start, end }: Span): Inputs {
+  inputs({ after }: Pipeline, { start, end }: Period): Inputs {
     const inputs: Inputs = {};
     for (const upstream of after) {
       const fingerprints = upstream.calendar
@@ -104,25 +104,25 @@ export class Snapshot {
     return inputs;
   }
 
-  whyStale(pipeline: Pipeline, span: Span): string | undefined {
-    const loads = this.loads(pipeline, span.key);
-    return loads.length > 0 ? whyStale(pipeline, loads, this.inputs(pipeline, span)) : undefined;
+  whyStale(pipeline: Pipeline, period: Period): string | undefined {
+    const loads = this.loads(pipeline, period.key);
+    return loads.length > 0 ? whyStale(pipeline, loads, this.inputs(pipeline, period)) : undefined;
   }
 
-  status(pipeline: Pipeline, span: Span): PartitionStatus {
-    const { open, error } = this.record(pipeline, span.key);
-    const loads = this.loads(pipeline, span.key);
-    const status: PartitionStatus = { key: span.key, state: 'missing', rows: null };
+  status(pipeline: Pipeline, period: Period): PartitionStatus {
+    const { unfinished, error } = this.record(pipeline, period.key);
+    const loads = this.loads(pipeline, period.key);
+    const status: PartitionStatus = { key: period.key, state: 'missing', rows: null };
     for (const { rows } of loads) if (rows !== null) status.rows = (status.rows ?? 0) + rows;
     if (error !== undefined) status.error = error;
 
-    const waiting = open.find(({ state }) => state === 'waiting');
-    if (open.some(({ state }) => state === 'running')) return { ...status, state: 'running' };
+    const waiting = unfinished.find(({ state }) => state === 'waiting');
+    if (unfinished.some(({ state }) => state === 'running')) return { ...status, state: 'running' };
     if (loads.length > 0) {
-      const why = whyStale(pipeline, loads, this.inputs(pipeline, span));
+      const why = whyStale(pipeline, loads, this.inputs(pipeline, period));
       return why ? { ...status, state: 'stale', why } : { ...status, state: 'done' };
     }
-    if (open.length > 0) return { ...status, state: 'waiting', why: waiting?.why ?? 'queued' };
+    if (unfinished.length > 0) return { ...status, state: 'waiting', why: waiting?.why ?? 'queued' };
     return error === undefined ? status : { ...status, state: 'failed' };
   }
 }

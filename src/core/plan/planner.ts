@@ -1,8 +1,8 @@
-import type { Span } from '../time/calendar.js';
+import type { Period } from '../time/calendar.js';
 import type { Pipeline } from '../define/pipeline.js';
 import type { PlanStage } from '../api/reports.js';
-import { uniqueSpans } from './selection.js';
-import { latestToken, upstreamOf, type Snapshot, type UpstreamPartition } from './ledger-view.js';
+import { uniquePeriods } from './selection.js';
+import { latestToken, upstreamOf, type LedgerView, type UpstreamPartition } from './ledger-view.js';
 import { someOf } from '../text.js';
 import { isoOfBound } from '../time/units.js';
 
@@ -10,13 +10,13 @@ import { isoOfBound } from '../time/units.js';
 export interface Wish {
   pipeline: Pipeline;
   /** Oldest first. */
-  spans: Span[];
+  periods: Period[];
   /** Whether a partition runs although it is loaded. */
-  reloads: (span: Span) => boolean;
+  reloads: (period: Period) => boolean;
 }
 
 export interface PlanSettings {
-  snapshot: Snapshot;
+  ledger: LedgerView;
   now: number;
   reverse: boolean;
   concurrency: number | undefined;
@@ -27,7 +27,7 @@ export interface PlanSettings {
 export function describeUpstream(partitions: UpstreamPartition[]): string {
   const names = [...new Set(partitions.map(({ pipeline }) => pipeline.name))];
   const keysOf = (name: string): string[] =>
-    partitions.filter(({ pipeline }) => pipeline.name === name).map(({ span }) => span.key);
+    partitions.filter(({ pipeline }) => pipeline.name === name).map(({ period }) => period.key);
   return names.map((name) => `${name} ${someOf(keysOf(name))}`).join('; ');
 }
 
@@ -39,8 +39,8 @@ export class Planner {
 
   constructor(private readonly settings: PlanSettings) {}
 
-  stage({ pipeline, spans, reloads }: Wish): PlanStage {
-    const { snapshot, reverse, concurrency = Infinity, paramsOf } = this.settings;
+  stage({ pipeline, periods, reloads }: Wish): PlanStage {
+    const { ledger, reverse, concurrency = Infinity, paramsOf } = this.settings;
     const params = paramsOf(pipeline);
     const stage: PlanStage = {
       pipeline: pipeline.name,
@@ -55,12 +55,12 @@ export class Planner {
     };
     const completeUntil = pipeline.calendar.completeUntil(this.settings.now);
 
-    for (const span of spans) {
-      const { key, start, end } = span;
-      const loads = snapshot.loads(pipeline, key);
+    for (const period of periods) {
+      const { key, start, end } = period;
+      const loads = ledger.loads(pipeline, key);
       if (loads.some((load) => load.params !== null && load.params !== params.canonical))
         stage.otherParams.push(key);
-      const why = end > completeUntil ? 'not complete yet' : this.#whySkipped(pipeline, span, reloads);
+      const why = end > completeUntil ? 'not complete yet' : this.#whySkipped(pipeline, period, reloads);
       if (why) {
         stage.skipped.push({ key, why });
         continue;
@@ -79,57 +79,57 @@ export class Planner {
   upstream(wish: Wish, ordered: readonly Pipeline[], rerun: boolean): PlanStage[] {
     const wishes = [wish];
     for (const pipeline of ordered.toReversed()) {
-      const spans = wishes
+      const periods = wishes
         .filter((dependent) => dependent.pipeline.after.some(({ name }) => name === pipeline.name))
-        .flatMap((dependent) => dependent.spans.filter((span) => this.#isWanted(dependent, span)))
+        .flatMap((dependent) => dependent.periods.filter((period) => this.#isWanted(dependent, period)))
         .flatMap(({ start, end }) => pipeline.calendar.between(start, end));
-      const reloads = (span: Span): boolean => rerun || this.#isOutdated(pipeline, span);
-      if (spans.length > 0) wishes.unshift({ pipeline, spans: uniqueSpans(spans), reloads });
+      const reloads = (period: Period): boolean => rerun || this.#isOutdated(pipeline, period);
+      if (periods.length > 0) wishes.unshift({ pipeline, periods: uniquePeriods(periods), reloads });
     }
     return wishes.slice(0, -1).map((upstream) => this.stage(upstream));
   }
 
   /** The stages that load what is built on a wish, nearest first. Call it after the wish's own stage. */
   downstream(wish: Wish, ordered: readonly Pipeline[]): PlanStage[] {
-    const selected = new Map([[wish.pipeline.name, wish.spans]]);
+    const selected = new Map([[wish.pipeline.name, wish.periods]]);
     return ordered.flatMap((pipeline) => {
-      const spans = uniqueSpans(
+      const periods = uniquePeriods(
         pipeline.after
           .flatMap(({ name }) => selected.get(name) ?? [])
           .flatMap(({ start, end }) => pipeline.calendar.between(start, end)),
       );
-      if (spans.length === 0) return [];
-      selected.set(pipeline.name, spans);
-      return [this.stage({ pipeline, spans, reloads: (span) => this.#isOutdated(pipeline, span) })];
+      if (periods.length === 0) return [];
+      selected.set(pipeline.name, periods);
+      return [this.stage({ pipeline, periods, reloads: (period) => this.#isOutdated(pipeline, period) })];
     });
   }
 
-  #isWanted({ pipeline, reloads }: Pick<Wish, 'pipeline' | 'reloads'>, span: Span): boolean {
-    return reloads(span) || !this.settings.snapshot.isLoaded(pipeline, span.key);
+  #isWanted({ pipeline, reloads }: Pick<Wish, 'pipeline' | 'reloads'>, period: Period): boolean {
+    return reloads(period) || !this.settings.ledger.isLoaded(pipeline, period.key);
   }
 
-  #isPlanned({ pipeline, span }: UpstreamPartition): boolean {
+  #isPlanned({ pipeline, period }: UpstreamPartition): boolean {
     const stage = this.#stages.get(pipeline.name);
     if (!stage) return false;
     const keys = this.#plannedKeys.get(stage) ?? new Set(stage.run.map(({ key }) => key));
     this.#plannedKeys.set(stage, keys);
-    return keys.has(span.key);
+    return keys.has(period.key);
   }
 
   /** Whether it is stale, or may be once the earlier stages have run. */
-  #isOutdated(pipeline: Pipeline, span: Span): boolean {
+  #isOutdated(pipeline: Pipeline, period: Period): boolean {
     return (
-      this.settings.snapshot.whyStale(pipeline, span) !== undefined ||
-      upstreamOf(pipeline, span).some((upstream) => this.#isPlanned(upstream))
+      this.settings.ledger.whyStale(pipeline, period) !== undefined ||
+      upstreamOf(pipeline, period).some((upstream) => this.#isPlanned(upstream))
     );
   }
 
-  #whySkipped(pipeline: Pipeline, span: Span, reloads: Wish['reloads']): string | undefined {
-    const { snapshot } = this.settings;
-    if (!this.#isWanted({ pipeline, reloads }, span)) {
-      return snapshot.whyStale(pipeline, span) ? 'done, but stale (--stale selects it)' : 'done';
+  #whySkipped(pipeline: Pipeline, period: Period, reloads: Wish['reloads']): string | undefined {
+    const { ledger } = this.settings;
+    if (!this.#isWanted({ pipeline, reloads }, period)) {
+      return ledger.whyStale(pipeline, period) ? 'done, but stale (--stale selects it)' : 'done';
     }
-    const missing = snapshot.missingUpstream(pipeline, span).filter((upstream) => !this.#isPlanned(upstream));
+    const missing = ledger.missingUpstream(pipeline, period).filter((upstream) => !this.#isPlanned(upstream));
     return missing.length > 0 ? `upstream is missing: ${describeUpstream(missing)}` : undefined;
   }
 }

@@ -1,9 +1,9 @@
-import type { Calendar, Span } from '../time/calendar.js';
+import type { Calendar, Period } from '../time/calendar.js';
 import { blaming, InputError } from '../errors.js';
 import { LIMITS } from '../limits.js';
 import type { Pipeline } from '../define/pipeline.js';
 import type { Selection } from '../api/request.js';
-import type { Snapshot } from './ledger-view.js';
+import type { LedgerView } from './ledger-view.js';
 import { iso, plural, quote } from '../text.js';
 import { UNITS } from '../time/units.js';
 
@@ -17,15 +17,15 @@ export function isEmpty(selection: Selection): boolean {
   return keys === undefined && from === undefined && to === undefined && !hasFilter(selection);
 }
 
-export interface NamedSpans {
-  keys?: Span[];
-  from?: Span;
-  to?: Span;
+export interface NamedPeriods {
+  keys?: Period[];
+  from?: Period;
+  to?: Period;
 }
 
 /** Reads the keys of a selection. It needs no clock, so a typo is refused even with the servers down. */
-export function parseSelection(calendar: Calendar, { keys, from, to }: Selection): NamedSpans {
-  const parse = (field: string, key: string): Span => blaming(field, () => calendar.parse(key.trim()));
+export function parseSelection(calendar: Calendar, { keys, from, to }: Selection): NamedPeriods {
+  const parse = (field: string, key: string): Period => blaming(field, () => calendar.parse(key.trim()));
   if (keys?.length === 0) throw new InputError('Expected at least one key, got an empty list.', 'keys');
   if (keys) refuseTooMany(keys.length, 'keys');
   return {
@@ -48,12 +48,12 @@ export function refuseTooMany(
 }
 
 /** The partitions that overlap [start, end). A range past the limit is refused without being listed. */
-export function spansWithin(
+export function periodsWithin(
   calendar: Calendar,
   start: number,
   end: number,
   limit: number = LIMITS.partitionsPerLook,
-): Span[] {
+): Period[] {
   refuseTooMany(
     Math.floor((end - Math.max(start, calendar.first.start)) / UNITS[calendar.unit].longest),
     'from',
@@ -62,7 +62,7 @@ export function spansWithin(
   return calendar.between(start, end);
 }
 
-export function refuseBackwards({ from, to }: NamedSpans): void {
+export function refuseBackwards({ from, to }: NamedPeriods): void {
   if (from && to && from.start > to.start) {
     throw new InputError(
       `The range ends before it starts: from ${quote(from.key)} to ${quote(to.key)}.`,
@@ -72,17 +72,20 @@ export function refuseBackwards({ from, to }: NamedSpans): void {
 }
 
 /** The partitions that a selection's keys and range name, oldest first. Its filters are not applied yet. */
-export function candidates(calendar: Calendar, selection: Selection, now: number): Span[] {
+export function candidates(calendar: Calendar, selection: Selection, now: number): Period[] {
   const named = parseSelection(calendar, selection);
   const { keys = [], from, to } = named;
   const completeUntil = calendar.completeUntil(now);
-  const refuseUnavailable = (field: string, span: Span | undefined): void => {
-    if (span && span.start < calendar.first.start) {
-      throw new InputError(`${quote(span.key)} is before the first partition, ${calendar.first.key}.`, field);
+  const refuseUnavailable = (field: string, period: Period | undefined): void => {
+    if (period && period.start < calendar.first.start) {
+      throw new InputError(
+        `${quote(period.key)} is before the first partition, ${calendar.first.key}.`,
+        field,
+      );
     }
-    if (span && span.end > completeUntil) throw notComplete(calendar, span, now, field);
+    if (period && period.end > completeUntil) throw notComplete(calendar, period, now, field);
   };
-  for (const span of keys) refuseUnavailable('keys', span);
+  for (const period of keys) refuseUnavailable('keys', period);
   refuseUnavailable('from', from);
   refuseUnavailable('to', to);
   refuseBackwards(named);
@@ -98,15 +101,15 @@ export function candidates(calendar: Calendar, selection: Selection, now: number
   const limit = isFiltered ? LIMITS.partitionsPerLook : LIMITS.partitionsPerBackfill;
   const hasRange = from !== undefined || to !== undefined || keys.length === 0;
   const range = hasRange
-    ? spansWithin(calendar, from?.start ?? -Infinity, to?.end ?? completeUntil, limit)
+    ? periodsWithin(calendar, from?.start ?? -Infinity, to?.end ?? completeUntil, limit)
     : [];
-  return keys.length > 0 ? uniqueSpans([...keys, ...range]) : range;
+  return keys.length > 0 ? uniquePeriods([...keys, ...range]) : range;
 }
 
-export function notComplete(calendar: Calendar, span: Span, now: number, field?: string): InputError {
+export function notComplete(calendar: Calendar, period: Period, now: number, field?: string): InputError {
   const newest = calendar.newestComplete(now);
   return new InputError(
-    `${quote(span.key)} is not complete until ${iso(span.end + calendar.settle)}. ` +
+    `${quote(period.key)} is not complete until ${iso(period.end + calendar.settle)}. ` +
       (newest
         ? `The newest complete ${calendar.unit} is ${newest.key}.`
         : `No ${calendar.unit} is complete yet.`),
@@ -114,28 +117,30 @@ export function notComplete(calendar: Calendar, span: Span, now: number, field?:
   );
 }
 
-export function uniqueSpans(spans: Span[]): Span[] {
-  return [...new Map(spans.map((span) => [span.key, span])).values()].sort((a, b) => a.start - b.start);
+export function uniquePeriods(periods: Period[]): Period[] {
+  return [...new Map(periods.map((period) => [period.key, period])).values()].sort(
+    (a, b) => a.start - b.start,
+  );
 }
 
-/** The instants that sorted spans cover. */
-export function extentOf(spans: Span[]): Pick<Span, 'start' | 'end'> {
-  return { start: spans[0]?.start ?? 0, end: spans.at(-1)?.end ?? 0 };
+/** The instants that sorted periods cover. */
+export function extentOf(periods: Period[]): Pick<Period, 'start' | 'end'> {
+  return { start: periods[0]?.start ?? 0, end: periods.at(-1)?.end ?? 0 };
 }
 
 export function applyFilters(
   pipeline: Pipeline,
-  spans: Span[],
+  periods: Period[],
   selection: Selection,
-  snapshot: Snapshot,
-): Span[] {
+  ledger: LedgerView,
+): Period[] {
   const { missing, failed, stale, writtenBy } = selection;
-  const hasState = (span: Span): boolean =>
+  const hasState = (period: Period): boolean =>
     !(missing || failed || stale) ||
-    Boolean(missing && !snapshot.isLoaded(pipeline, span.key)) ||
-    Boolean(failed && snapshot.record(pipeline, span.key).error !== undefined) ||
-    Boolean(stale && snapshot.whyStale(pipeline, span));
-  const hasAuthor = ({ key }: Span): boolean =>
-    writtenBy === undefined || snapshot.loads(pipeline, key).some(({ backfill }) => backfill === writtenBy);
-  return spans.filter((span) => hasState(span) && hasAuthor(span));
+    Boolean(missing && !ledger.isLoaded(pipeline, period.key)) ||
+    Boolean(failed && ledger.record(pipeline, period.key).error !== undefined) ||
+    Boolean(stale && ledger.whyStale(pipeline, period));
+  const hasAuthor = ({ key }: Period): boolean =>
+    writtenBy === undefined || ledger.loads(pipeline, key).some(({ backfill }) => backfill === writtenBy);
+  return periods.filter((period) => hasState(period) && hasAuthor(period));
 }

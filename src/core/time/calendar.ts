@@ -6,7 +6,7 @@ import { UNITS, type Unit, type UnitRules } from './units.js';
 import { Zone } from './zone.js';
 
 /** A partition as the engine handles it: the instants [start, end), in epoch milliseconds. */
-export interface Span {
+export interface Period {
   key: string;
   start: number;
   end: number;
@@ -41,7 +41,7 @@ export const monthly = (options: CalendarOptions): Partitions => ({ ...options, 
 
 /** Tiles time with partitions: each ends where the next one starts. */
 export class Calendar {
-  readonly first: Span;
+  readonly first: Period;
   readonly #rules: UnitRules;
   readonly #zone: Zone;
 
@@ -57,25 +57,25 @@ export class Calendar {
   }
 
   /** The partition that holds an instant. */
-  at(instant: number): Span {
+  at(instant: number): Period {
     const wall = this.#rules.floor(this.#zone.wallTimeAt(instant));
     if (this.unit === 'hour') return this.#hourAt(instant, wall);
-    const span = this.#spanOf(wall);
+    const period = this.#periodOf(wall);
     // A clock that falls back across midnight shows yesterday again after today has begun.
-    return instant < span.end ? span : this.#spanOf(this.#rules.next(wall));
+    return instant < period.end ? period : this.#periodOf(this.#rules.next(wall));
   }
 
   /** The partitions that overlap [start, end), from the first one on. */
-  between(start: number, end: number): Span[] {
-    const spans: Span[] = [];
-    for (let instant = Math.max(start, this.first.start); instant < end; instant = spans.at(-1)!.end) {
-      spans.push(this.at(instant));
+  between(start: number, end: number): Period[] {
+    const periods: Period[] = [];
+    for (let instant = Math.max(start, this.first.start); instant < end; instant = periods.at(-1)!.end) {
+      periods.push(this.at(instant));
     }
-    return spans;
+    return periods;
   }
 
-  before(span: Span): Span {
-    return this.at(span.start - 1);
+  before(period: Period): Period {
+    return this.at(period.start - 1);
   }
 
   /** The end of the newest partition that is complete at `now`, whether or not `since` is that early. */
@@ -83,14 +83,14 @@ export class Calendar {
     return this.at(now - this.settle).start;
   }
 
-  newestComplete(now: number): Span | undefined {
+  newestComplete(now: number): Period | undefined {
     const end = this.completeUntil(now);
     return end > this.first.start ? this.at(end - 1) : undefined;
   }
 
-  parse(key: string): Span {
-    const span = this.#find(key);
-    if (span) return span;
+  parse(key: string): Period {
+    const period = this.#find(key);
+    if (period) return period;
     const expected = `Expected ${this.#rules.format}, got ${quote(key)}.`;
     if (this.#rules.pattern.test(key)) {
       const where = this.zone === 'UTC' ? '' : ` in ${this.zone}`;
@@ -100,13 +100,13 @@ export class Calendar {
     throw new InputError(`${expected} ${meant ? `Did you mean '${meant}'?` : 'The year comes first.'}`);
   }
 
-  partition({ key, start, end }: Span): Partition {
+  partition({ key, start, end }: Period): Partition {
     const local = (instant: number): DateTime<true> =>
       DateTime.fromMillis(instant, { zone: this.zone }) as DateTime<true>;
     return { key, start: local(start), end: local(end) };
   }
 
-  #spanOf(wall: number): Span {
+  #periodOf(wall: number): Period {
     return {
       key: this.#rules.keyOf(wall),
       start: this.#zone.firstInstantOf(wall),
@@ -115,7 +115,7 @@ export class Calendar {
   }
 
   /** A change of offset always ends an hour. An hour that comes again has its offset in its key. */
-  #hourAt(instant: number, wall: number): Span {
+  #hourAt(instant: number, wall: number): Period {
     const offset = this.#zone.offsetAt(instant);
     const onTheHour = wall - offset;
     const start = this.#zone.changeBetween(onTheHour, instant) ?? onTheHour;
@@ -124,13 +124,13 @@ export class Calendar {
     return { key: this.#rules.keyOf(wall) + (isRepeat ? formatOffset(offset) : ''), start, end };
   }
 
-  #find(key: string): Span | undefined {
+  #find(key: string): Period | undefined {
     const numbers = this.#rules.pattern.exec(key)?.slice(1).map(Number);
     if (!numbers) return undefined;
     const earliest = this.#zone.firstInstantOf(this.#rules.startOf(numbers));
-    let span = this.at(earliest);
-    while (span.key !== key && span.end < earliest + DAY) span = this.at(span.end);
-    return span.key === key ? span : undefined;
+    let period = this.at(earliest);
+    while (period.key !== key && period.end < earliest + DAY) period = this.at(period.end);
+    return period.key === key ? period : undefined;
   }
 
   /** The key that a sloppy spelling, such as `2023-1`, `2023/01/05` or `202301`, most likely means. */

@@ -1,4 +1,4 @@
-import type { Calendar, Span } from './calendar.js';
+import type { Calendar, Period } from './calendar.js';
 import { DAY, HOUR, MINUTE, parseDuration } from './duration.js';
 import { InputError } from '../errors.js';
 import type { Deadline } from '../define/pipeline.js';
@@ -13,7 +13,7 @@ export function parseDeadline(text: string, zone: string): Deadline {
   throw new InputError(`Expected a local time such as 09:00 or a duration such as 6h, got ${quote(text)}`);
 }
 
-export function dueAt(deadline: Deadline, { end }: Span): number {
+export function dueAt(deadline: Deadline, { end }: Period): number {
   if ('after' in deadline) return end + deadline.after;
   const zone = Zone.named(deadline.zone);
   const sameDay = floorTo(zone.wallTimeAt(end), DAY) + deadline.timeOfDay;
@@ -26,10 +26,10 @@ export function duePartition(
   calendar: Calendar,
   deadline: Deadline | undefined,
   now: number,
-): Span | undefined {
-  let span = calendar.newestComplete(now);
-  while (span && deadline && dueAt(deadline, span) > now) {
-    span = span.start > calendar.first.start ? calendar.before(span) : undefined;
+): Period | undefined {
+  let period = calendar.newestComplete(now);
+  while (period && deadline && dueAt(deadline, period) > now) {
+    period = period.start > calendar.first.start ? calendar.before(period) : undefined;
   }
-  return span;
+  return period;
 }

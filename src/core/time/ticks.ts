@@ -1,4 +1,4 @@
-import type { Calendar, Span } from './calendar.js';
+import type { Calendar, Period } from './calendar.js';
 import { Cron } from './cron.js';
 import { formatDuration } from './duration.js';
 import type { Pipeline } from '../define/pipeline.js';
@@ -46,12 +46,12 @@ export function ticksOwed(calendar: Calendar, schedule: ScheduleState, until: nu
   return inTurn(calendar, times, schedule.watermark);
 }
 
-export function keysOf(calendar: Calendar, { start, end }: Pick<Span, 'start' | 'end'>): string[] {
+export function keysOf(calendar: Calendar, { start, end }: Pick<Period, 'start' | 'end'>): string[] {
   return calendar.between(start, end).map(({ key }) => key);
 }
 
 /** The partitions before a tick's newest that it loads whether or not they are done. */
-export function lookbackOf({ calendar, lookback }: Pipeline, tick: Tick): Span[] {
+export function lookbackOf({ calendar, lookback }: Pipeline, tick: Tick): Period[] {
   const newest = calendar.at(tick.end - 1);
   let oldest = newest;
   for (let count = 0; count < lookback; count++) oldest = calendar.before(oldest);

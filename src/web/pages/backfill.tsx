@@ -65,16 +65,16 @@ export const BackfillPage: FC<Props> = ({ backfill }) => (
 
 const Steering: FC<Props> = ({ backfill }) => {
   const { state, cancelling, failed, cancelled } = backfill;
-  const isOpen = !hasEnded(backfill) && !cancelling;
+  const isSteerable = !hasEnded(backfill) && !cancelling;
   const unfinished = failed.length + cancelled;
   return (
     <>
-      {isOpen && state !== 'paused' && (
+      {isSteerable && state !== 'paused' && (
         <Action action="pause" label="Pause" confirm="Pause this backfill">
           Running partitions finish. Waiting ones stop at once, and no more start until it is resumed.
         </Action>
       )}
-      {isOpen && state === 'paused' && (
+      {isSteerable && state === 'paused' && (
         <Action action="resume" label="Resume" confirm="Resume this backfill" primary>
           It goes on from where it stopped.
         </Action>
@@ -84,12 +84,12 @@ const Steering: FC<Props> = ({ backfill }) => {
           action="retry"
           label="Retry"
           confirm={`Retry ${plural(unfinished, 'partition')}`}
-          primary={!isOpen}
+          primary={!isSteerable}
         >
           Its failed and cancelled partitions are queued again. Those that are done stay as they are.
         </Action>
       )}
-      {isOpen && (
+      {isSteerable && (
         <Action action="cancel" label="Cancel" confirm="Cancel this backfill">
           Running partitions finish and no more start. What is loaded stays.
         </Action>

@@ -18,7 +18,7 @@ interface Props extends PipelineView {
 }
 
 export const PipelinePage: FC<Props> = ({ info, status, problems, backfills, events, selected, page }) => {
-  const key = selected?.span.key;
+  const key = selected?.period.key;
   const partition = status.partitions.find((candidate) => candidate.key === key);
   const pages = pagesOf(info.unit, status.partitions);
   const shown =

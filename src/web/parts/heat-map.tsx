@@ -99,10 +99,10 @@ export const Pager: FC<{ pages: MapPage[]; shown: MapPage }> = ({ pages, shown }
       {link(1, '← Older')}
       <select name="page" aria-label="Period">
         {pages.map(({ name, partitions }) => {
-          const open = partitions.filter(({ state }) => state !== 'done').length;
+          const notDone = partitions.filter(({ state }) => state !== 'done').length;
           return (
             <option value={name} selected={name === shown.name}>
-              {open ? `${name} · ${number(open)} not done` : name}
+              {notDone ? `${name} · ${number(notDone)} not done` : name}
             </option>
           );
         })}

@@ -1,5 +1,5 @@
 import type { FC } from 'hono/jsx';
-import type { Span } from '../../core/time/calendar.js';
+import type { Period } from '../../core/time/calendar.js';
 import type { PartitionStatus, PipelineInfo, RunRecord } from '../../core/api/reports.js';
 import { plural } from '../../core/text.js';
 import { capitalize, dateTime, elapsed, number, paths } from '../format.js';
@@ -7,7 +7,7 @@ import { Badge, Empty, Facts, Params, Relative, TemporalLink } from './basics.js
 import { Card } from './layout.js';
 
 export interface SelectedPartition {
-  span: Span;
+  period: Period;
   runs: RunRecord[];
 }
 
@@ -24,19 +24,19 @@ interface PanelProps extends SelectedPartition {
   partition: PartitionStatus | undefined;
 }
 
-export const PartitionPanel: FC<PanelProps> = ({ info: { name, zone }, span, runs, partition }) => (
-  <Card id="partition" title={span.key} aside={partition && <Badge state={partition.state} />}>
+export const PartitionPanel: FC<PanelProps> = ({ info: { name, zone }, period, runs, partition }) => (
+  <Card id="partition" title={period.key} aside={partition && <Badge state={partition.state} />}>
     <div class="body">
       <Facts
         facts={{
-          From: dateTime(span.start, zone),
-          Until: dateTime(span.end, zone),
+          From: dateTime(period.start, zone),
+          Until: dateTime(period.end, zone),
           Rows: partition?.rows != null && number(partition.rows),
           Why: partition?.why,
         }}
       />
       {partition ? (
-        <a class="button" href={paths.start(name, { mode: 'keys', keys: span.key })}>
+        <a class="button" href={paths.start(name, { mode: 'keys', keys: period.key })}>
           {['done', 'stale'].includes(partition.state) ? 'Load again…' : 'Load…'}
         </a>
       ) : (

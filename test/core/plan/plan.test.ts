@@ -5,7 +5,7 @@ import { pipeline } from '../../../src/core/define/builder.js';
 import { forecast, stageCost } from '../../../src/core/plan/forecast.js';
 import { Planner } from '../../../src/core/plan/planner.js';
 import { quota, type Quota } from '../../../src/core/define/quota.js';
-import { Snapshot } from '../../../src/core/plan/ledger-view.js';
+import { LedgerView } from '../../../src/core/plan/ledger-view.js';
 
 const partitions = daily({ since: '2025-01-01' });
 const NOW = Date.parse('2026-07-01T10:00Z');
@@ -26,8 +26,8 @@ test('a plan runs or skips each selected partition exactly once, and runs nothin
     backfill: null,
     invalidated: null,
   };
-  const records = (spans: typeof month) =>
-    new Map(spans.map(({ key }) => [key, { loads: [load], open: [] }]));
+  const records = (periods: typeof month) =>
+    new Map(periods.map(({ key }) => [key, { loads: [load], unfinished: [] }]));
 
   const property = fc.property(
     some,
@@ -36,28 +36,28 @@ test('a plan runs or skips each selected partition exactly once, and runs nothin
     fc.boolean(),
     fc.boolean(),
     fc.boolean(),
-    (spans, sources, done, rerun, reverse, widen) => {
-      const snapshot = new Snapshot(
+    (periods, sources, done, rerun, reverse, widen) => {
+      const ledger = new LedgerView(
         new Map([
           ['source', records(sources)],
           ['built', records(done)],
         ]),
       );
       const paramsOf = () => ({ given: {}, canonical: '{}' });
-      const planner = new Planner({ snapshot, now: NOW, reverse, concurrency: undefined, paramsOf });
-      const wish = { pipeline: built, spans, reloads: () => rerun };
+      const planner = new Planner({ ledger, now: NOW, reverse, concurrency: undefined, paramsOf });
+      const wish = { pipeline: built, periods, reloads: () => rerun };
       const upstream = widen ? planner.upstream(wish, [source], false) : [];
       const { run, skipped, overwrites } = planner.stage(wish);
 
       const keys = (items: { key: string }[]) => items.map(({ key }) => key);
-      const wanted = spans.filter(
-        (span) => (rerun || !done.includes(span)) && (widen || sources.includes(span)),
+      const wanted = periods.filter(
+        (period) => (rerun || !done.includes(period)) && (widen || sources.includes(period)),
       );
-      expect(keys([...run, ...skipped]).sort()).toEqual(keys(spans));
+      expect(keys([...run, ...skipped]).sort()).toEqual(keys(periods));
       expect(keys(run)).toEqual(keys(reverse ? wanted.toReversed() : wanted));
-      expect(overwrites).toBe(wanted.filter((span) => done.includes(span)).length);
+      expect(overwrites).toBe(wanted.filter((period) => done.includes(period)).length);
       expect(keys(upstream.flatMap((stage) => stage.run)).sort()).toEqual(
-        keys(wanted.filter((span) => !sources.includes(span))),
+        keys(wanted.filter((period) => !sources.includes(period))),
       );
     },
   );

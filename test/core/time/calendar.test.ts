@@ -74,19 +74,19 @@ describe('partitions', () => {
       for (const unit of ['hour', 'day', 'week', 'month'] as const) {
         const subject = calendar(unit, zone);
         const faults = weeks.flatMap((start) =>
-          subject.between(start, start + 7 * 86_400_000).filter((span, position, spans) => {
+          subject.between(start, start + 7 * 86_400_000).filter((period, position, periods) => {
             const isNamed =
               position % 24 > 0 ||
-              span.key.startsWith(DateTime.fromMillis(span.start, { zone }).toFormat(formats[unit]));
+              period.key.startsWith(DateTime.fromMillis(period.start, { zone }).toFormat(formats[unit]));
             const isTiled =
-              span.start < span.end && (position === 0 || spans[position - 1].end === span.start);
-            const { start, end } = subject.parse(span.key);
+              period.start < period.end && (position === 0 || periods[position - 1].end === period.start);
+            const { start, end } = subject.parse(period.key);
             return !(
               isNamed &&
               isTiled &&
-              start === span.start &&
-              end === span.end &&
-              subject.at(end - 1).key === span.key
+              start === period.start &&
+              end === period.end &&
+              subject.at(end - 1).key === period.key
             );
           }),
         );

@@ -4,7 +4,13 @@ import { Cron } from '../../../src/core/time/cron.js';
 import { dueAt } from '../../../src/core/time/deadline.js';
 import { pipeline } from '../../../src/core/define/builder.js';
 import type { PipelineOptions } from '../../../src/core/define/pipeline.js';
-import { deployedSchedule, keysOf, nextTicks, scheduleWarnings, ticksOwed } from '../../../src/core/time/ticks.js';
+import {
+  deployedSchedule,
+  keysOf,
+  nextTicks,
+  scheduleWarnings,
+  ticksOwed,
+} from '../../../src/core/time/ticks.js';
 
 const at = Date.parse;
 const define = (options: PipelineOptions) => pipeline('p', options).run('work', () => {});
