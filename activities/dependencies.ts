@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import type { Config } from '../src/core/define/config.js';
 import type { Redactor } from '../src/core/redact.js';
+import type { Timing } from '../src/core/timing.js';
 import type { BackfillRow } from '../src/store/backfills.js';
 import type { Database } from '../src/store/database.js';
 
@@ -24,4 +25,5 @@ export interface Dependencies {
   workflows: Workflows;
   logger: Logger;
   redactor: Redactor;
+  timing: Timing;
 }

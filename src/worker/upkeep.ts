@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Dependencies } from '../../activities/dependencies.js';
 import { followTemporal } from '../../activities/handle-tick.js';
-import { DAY, MINUTE, SECOND } from '../core/time/duration.js';
+import { DAY, MINUTE } from '../core/time/duration.js';
 import { describeError } from '../core/errors.js';
 import { ticksOwed } from '../core/time/ticks.js';
 import { raiseAlert } from '../store/alerts.js';
@@ -22,19 +22,20 @@ export interface Chore {
 /** What every worker does on the side. Each chore looks at the state and mends it, so any number may run at once. */
 export function upkeepChores(dependencies: Dependencies, temporal: Temporal): Chore[] {
   const { config, db, logger } = dependencies;
+  const { quickUpkeep, slowUpkeep } = dependencies.timing;
   return [
-    { name: 'wake runs', every: SECOND, work: () => temporal.wakeRuns() },
-    { name: 'send alerts', every: SECOND, work: () => deliverAlerts(db, config.alerts, logger) },
+    { name: 'wake runs', every: quickUpkeep, work: () => temporal.wakeRuns() },
+    { name: 'send alerts', every: quickUpkeep, work: () => deliverAlerts(db, config.alerts, logger) },
     {
       name: 'reconcile backfills',
-      every: 5 * SECOND,
+      every: slowUpkeep,
       async work() {
         for (const backfill of await unfinishedBackfills(db)) await temporal.reconcile(backfill, 'worker');
       },
     },
-    { name: 'record missed ticks', every: 5 * SECOND, work: () => reviewSchedules(dependencies, 'late') },
+    { name: 'record missed ticks', every: slowUpkeep, work: () => reviewSchedules(dependencies, 'late') },
     { name: 'follow pauses', every: MINUTE, work: () => reviewSchedules(dependencies, 'all') },
-    { name: 'watch deadlines', every: 5 * SECOND, work: () => raiseDeadlineAlerts(dependencies) },
+    { name: 'watch deadlines', every: slowUpkeep, work: () => raiseDeadlineAlerts(dependencies) },
     {
       name: 'prune grants',
       every: 10 * MINUTE,

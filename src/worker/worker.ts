@@ -8,6 +8,7 @@ import type { Config } from '../core/define/config.js';
 import { SECOND } from '../core/time/duration.js';
 import { InputError } from '../core/errors.js';
 import { Redactor } from '../core/redact.js';
+import { DEFAULT_TIMING } from '../core/timing.js';
 import { validate } from '../core/validate.js';
 import { workflowIds } from '../protocol.js';
 import { now } from '../store/database.js';
@@ -63,6 +64,7 @@ async function launch(
   const redactor = new Redactor({ ...env, TIDEMARK_ALERT_WEBHOOK: config.alerts.webhook });
   const logger = createLogger(env, redactor, options.logTo);
   const settings = temporalSettings(env);
+  const timing = options.timing ?? DEFAULT_TIMING;
 
   const [db, dataDb] = [openDatabase(env, 8), openDatabase(env, Math.min(slots, 16))];
   closers.push(() => Promise.all([db.close(), dataDb.close()]));
@@ -73,7 +75,16 @@ async function launch(
     logger.info(change);
   const project = await projectId(db);
   const temporal = new Temporal(client, settings, db, project);
-  const dependencies: Dependencies = { config, project, db, dataDb, workflows: temporal, logger, redactor };
+  const dependencies: Dependencies = {
+    config,
+    project,
+    db,
+    dataDb,
+    workflows: temporal,
+    logger,
+    redactor,
+    timing,
+  };
 
   installTemporalRuntime(logger);
   const connection = await NativeConnection.connect(settings.connectionOptions).catch((error: unknown) => {
@@ -89,9 +100,9 @@ async function launch(
     maxConcurrentActivityTaskExecutions: slots,
     maxCachedWorkflows: 256,
     // These three decide how soon others notice that this worker has gone.
-    maxHeartbeatThrottleInterval: '2s',
-    stickyQueueScheduleToStartTimeout: '3s',
-    shutdownGraceTime: '8s',
+    maxHeartbeatThrottleInterval: timing.beat,
+    stickyQueueScheduleToStartTimeout: timing.stickyTimeout,
+    shutdownGraceTime: timing.shutdownGrace,
   });
 
   const id = randomUUID();
@@ -101,7 +112,7 @@ async function launch(
     { name: 'reach PostgreSQL', every: 2 * SECOND, work: () => markAlive(db, id) },
     {
       name: 'go on',
-      every: 5 * SECOND,
+      every: timing.slowUpkeep,
       work: () =>
         schemaVersion(db).catch((error: unknown) => {
           if (!(error instanceof InputError)) return;

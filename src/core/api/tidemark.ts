@@ -2,6 +2,7 @@ import type { Config } from '../define/config.js';
 import type { Pipeline } from '../define/pipeline.js';
 import type * as report from './reports.js';
 import type { Attribution, PlanRequest, Selection, StartOptions } from './request.js';
+import type { Timing } from '../timing.js';
 
 export interface ConnectOptions {
   /** A config, or the path of its file. Default: `TIDEMARK_CONFIG`, else the nearest `tidemark.config.ts`. */
@@ -82,6 +83,8 @@ export interface WorkerOptions extends Pick<ConnectOptions, 'config' | 'env'> {
   slots?: number;
   /** Gets the log's JSON lines. Default: stderr. */
   logTo?: { write(line: string): unknown };
+  /** @internal */
+  timing?: Timing;
 }
 
 export interface WorkerHealth {
