@@ -1,3 +1,4 @@
+import type { DeployReport } from '../core/api/reports.js';
 import type { Config } from '../core/define/config.js';
 import { describeError, InputError } from '../core/errors.js';
 import type { Pipeline } from '../core/define/pipeline.js';
@@ -7,25 +8,33 @@ import { hasData, hasSameCalendar, register, registrations, type Registration } 
 import { registerQuotas } from '../store/quotas.js';
 import { forgetTicks } from '../store/schedules.js';
 
+export type Preparation = Pick<DeployReport, 'changes' | 'warnings'>;
+
 /** Makes the database fit for a config, and says what it changed. Both `deploy` and a starting worker do it. */
-export async function prepareDatabase(session: Session, config: Config, dryRun = false): Promise<string[]> {
+export async function prepareDatabase(
+  session: Session,
+  config: Config,
+  dryRun = false,
+): Promise<Preparation> {
   const changes = await migrate(session);
   await registerQuotas(session, config.quotas);
   const known = await registrations(session);
   for (const pipeline of config.pipelines) {
     changes.push(...(await updateRegistration(session, pipeline, known.get(pipeline.name))));
   }
+  const warnings = new Set<string>();
+  const warn = (warning: string): void => void warnings.add(warning);
   for (const { name, calendar, outputs } of config.pipelines) {
     for (const { target, scope } of outputs) {
       const made = await target
-        .prepare({ unit: calendar.unit, scope, dryRun, query: session.plainQuery })
+        .prepare({ unit: calendar.unit, scope, dryRun, query: session.plainQuery, warn })
         .catch((error: unknown) => {
           throw new InputError(`Pipeline '${name}': ${target.name}: ${describeError(error)}`);
         });
       changes.push(...made);
     }
   }
-  return [...new Set(changes)];
+  return { changes: [...new Set(changes)], warnings: [...warnings] };
 }
 
 async function updateRegistration(

@@ -71,8 +71,9 @@ async function launch(
   await now(db);
   const client = await connectTemporal(settings);
   closers.push(() => client.connection.close());
-  for (const change of await db.transaction((session) => prepareDatabase(session, config)))
-    logger.info(change);
+  const { changes, warnings } = await db.transaction((session) => prepareDatabase(session, config));
+  for (const change of changes) logger.info(change);
+  for (const warning of warnings) logger.warn(warning);
   const project = await projectId(db);
   const temporal = new Temporal(client, settings, db, project);
   const dependencies: Dependencies = {

@@ -31,10 +31,12 @@ export function deploy({ project, dryRun, changes, warnings, schedules }: Deploy
     pipeline,
     paused ? inState('paused') : next.map((one) => tick(one)),
   ]);
+  const unchanged =
+    warnings.length > 0
+      ? text`A deploy has nothing to change in ${bold(project)}, but:`
+      : text`${bold(project)} is in line with the config.`;
   return paragraphs(
-    changes.length > 0
-      ? [headline, ...indent(changes)]
-      : [text`${bold(project)} is in line with the config.`],
+    changes.length > 0 ? [headline, ...indent(changes)] : [unchanged],
     warnings.map((warning) => text`${yellow('warning:')} ${respell(warning)}`),
     next.length > 0 && ['Next ticks:', ...fields(Object.fromEntries(next) as Record<string, Text | Text[]>)],
     [dryRun ? 'Nothing was changed.' : 'No run was started.'],

@@ -44,8 +44,10 @@ async function apply(project: Project, db: Db, author: Author, dryRun: boolean):
     await recordEvent(db, { ...author, action: 'deploy', pipeline, detail });
   };
 
-  await db.transaction(async (session) => {
-    for (const change of await prepareDatabase(session, config, dryRun)) await note(session, change);
+  const { warnings } = await db.transaction(async (session) => {
+    const preparation = await prepareDatabase(session, config, dryRun);
+    for (const change of preparation.changes) await note(session, change);
+    return preparation;
   });
   const temporal = await project.temporal(db);
   const now = await readClock(db);
@@ -70,7 +72,7 @@ async function apply(project: Project, db: Db, author: Author, dryRun: boolean):
     );
   }
 
-  const warnings = scheduled.flatMap((pipeline) => scheduleWarnings(pipeline, now));
+  warnings.push(...scheduled.flatMap((pipeline) => scheduleWarnings(pipeline, now)));
   return { project: temporal.project, dryRun, changes, warnings, schedules };
 }
 

@@ -42,7 +42,10 @@ export interface TargetSetup {
   unit: Unit;
   scope: Scope;
   dryRun: boolean;
+  /** Runs in a transaction. */
   query: Query;
+  /** Adds to the deploy's warnings: something that a person should change, and how. */
+  warn?: (warning: string) => void;
 }
 
 /** A partition's new rows. Getting them waits on no source. */

@@ -1,11 +1,18 @@
 import { parseType } from '../../core/define/column-types.js';
+import type { Query } from '../../core/define/context.js';
 import { InputError } from '../../core/errors.js';
 import { ident } from '../../core/sql-text.js';
 import { partitionColumnOf, type TableShape } from '../../core/define/table.js';
 import type { Column, TargetSetup } from '../../core/define/target.js';
 import { didYouMean, quote } from '../../core/text.js';
 import type { Unit } from '../../core/time/units.js';
-import { relationOf, storedColumns, type StoredColumn } from './catalog.js';
+import { relationOf } from './catalog.js';
+import { differences } from './differences.js';
+import { hasSchema, surveyTable, type Survey } from './survey.js';
+
+/** While a change waits for its lock, every reader of the table waits behind it. */
+const LOCK_TIMEOUT = '3s';
+const LOCK_NOT_AVAILABLE = '55P03';
 
 interface Change {
   sentence: string;
@@ -16,41 +23,58 @@ function definition({ name, type, nullable }: Column): string {
   return `${ident(name)} ${type}${nullable ? '' : ' not null'}`;
 }
 
-function creation(table: TableShape, unit: Unit, needsSchema: boolean): Change {
+function refuse({ name }: TableShape, problem: string): never {
+  throw new InputError(`Table ${quote(name)} exists, but ${problem}`);
+}
+
+async function creation(table: TableShape, { unit, query }: TargetSetup): Promise<Change> {
+  const schema = table.name.includes('.') ? table.name.split('.')[0] : undefined;
+  const needsSchema = schema !== undefined && !(await hasSchema(schema, query));
   const relation = relationOf(table);
   const columns = [partitionColumnOf(table, unit), ...table.columns];
   return {
     sentence: `Create table ${table.name}`,
     statements: [
-      ...(needsSchema ? [`create schema ${ident(table.name.split('.')[0]!)}`] : []),
+      ...(needsSchema ? [`create schema ${ident(schema)}`] : []),
       `create table ${relation} (${columns.map(definition).join(', ')})`,
       `create index on ${relation} (${ident(table.partitionColumn)})`,
+      // It has no primary key, and a publication may come at any time.
+      `alter table ${relation} replica identity full`,
     ],
   };
 }
 
 /** Refuses an existing table that no write could succeed on, and adds the nullable columns that it lacks. */
-function additions(table: TableShape, unit: Unit, stored: StoredColumn[]): Change[] {
-  const refuse = (problem: string): never => {
-    throw new InputError(`Table ${quote(table.name)} exists, but ${problem}`);
-  };
+function additions(table: TableShape, unit: Unit, { stored, isView, isWritable }: Survey): Change[] {
+  if (!isWritable)
+    refuse(table, "PostgreSQL can't insert into it and delete from it. Name a table, or an updatable view.");
   const names = stored.map(({ name }) => name);
   const partitionType =
     stored.find(({ name }) => name === table.partitionColumn)?.type ??
     refuse(
+      table,
       `has no partition column ${quote(table.partitionColumn)}.${didYouMean(table.partitionColumn, names)}`,
     );
   const usable = unit === 'hour' ? ['timestamptz', 'timestamp'] : ['date', 'timestamptz', 'timestamp'];
   if (!usable.includes(parseType(partitionType).base)) {
     refuse(
+      table,
       `its partition column ${quote(table.partitionColumn)} is ${partitionType}. Expected ${usable.join(' or ')}.`,
     );
   }
 
   const missing = table.columns.filter(({ name }) => !names.includes(name));
+  if (isView && missing[0]) {
+    const { name } = missing[0];
+    refuse(
+      table,
+      `is a view with no column ${quote(name)}.${didYouMean(name, names) || ' Add it to the view.'}`,
+    );
+  }
   const required = missing.find(({ nullable }) => !nullable);
   if (required) {
     refuse(
+      table,
       `has no column ${quote(required.name)}.${didYouMean(required.name, names)} ` +
         `To have it added, declare it '${required.type}?', since the rows already there have no value for it.`,
     );
@@ -61,6 +85,7 @@ function additions(table: TableShape, unit: Unit, stored: StoredColumn[]): Chang
   );
   if (unfilled) {
     refuse(
+      table,
       `its column ${quote(unfilled.name)} needs a value and isn't declared. Declare it, or give it a default.`,
     );
   }
@@ -70,20 +95,45 @@ function additions(table: TableShape, unit: Unit, stored: StoredColumn[]): Chang
   }));
 }
 
-/** Reads only the catalog when nothing is missing, so it never waits for a load or holds up a reader. */
-export async function prepareTable(
-  table: TableShape,
-  { unit, dryRun, query }: TargetSetup,
-): Promise<string[]> {
-  const schema = table.name.includes('.') ? ident(table.name.split('.')[0]!) : null;
-  const [found] = await query<{ stored: StoredColumn[] | null; needsSchema: boolean }>(
-    `select ${storedColumns(relationOf(table))} as stored,
-            $1::text is not null and to_regnamespace($1) is null as "needsSchema"`,
-    [schema],
-  );
-  const { stored, needsSchema } = found!;
-  const changes = stored ? additions(table, unit, stored) : [creation(table, unit, needsSchema)];
-  if (!dryRun)
-    for (const statement of changes.flatMap(({ statements }) => statements)) await query(statement);
+function replicaIdentities(table: TableShape, { unidentified }: Survey): Change[] {
+  return unidentified.map(({ name, isOwned }) => {
+    const statement = `alter table ${name} replica identity full`;
+    if (!isOwned) {
+      refuse(
+        table,
+        `is in a publication and has no primary key, so its rows can't be replaced. As its owner, run: ${statement};`,
+      );
+    }
+    return {
+      sentence: `Give ${name} a replica identity, which its publication needs`,
+      statements: [statement],
+    };
+  });
+}
+
+async function apply({ sentence, statements }: Change, query: Query): Promise<void> {
+  const [before] = await query<{ timeout: string }>(`select current_setting('lock_timeout') as timeout`);
+  await query(`select set_config('lock_timeout', $1, true)`, [LOCK_TIMEOUT]);
+  try {
+    for (const statement of statements) await query(statement);
+  } catch (error) {
+    if ((error as { code?: string }).code !== LOCK_NOT_AVAILABLE) throw error;
+    throw new InputError(
+      `${sentence}: Another session has held a lock on the table for over ${LOCK_TIMEOUT}, and waiting longer ` +
+        "would hold up its readers. Run 'tidemark deploy' again when that transaction has ended.",
+    );
+  }
+  await query(`select set_config('lock_timeout', $1, true)`, [before!.timeout]);
+}
+
+/** Creates the table, or makes those changes to it that are quick and lose nothing. It warns of the others. */
+export async function prepareTable(table: TableShape, setup: TargetSetup): Promise<string[]> {
+  const { unit, scope, dryRun, query, warn } = setup;
+  const survey = await surveyTable(relationOf(table), query);
+  const changes = survey
+    ? [...additions(table, unit, survey), ...replicaIdentities(table, survey)]
+    : [await creation(table, setup)];
+  if (survey) for (const warning of differences(table, survey, Object.keys(scope))) warn?.(warning);
+  if (!dryRun) for (const change of changes) await apply(change, query);
   return changes.map(({ sentence }) => sentence);
 }

@@ -1,0 +1,93 @@
+import pg from 'pg';
+import { table } from 'tidemark';
+import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
+import { openWriter, type Writer } from '../support/writer.js';
+
+let db: Writer;
+beforeAll(async () => void (db = await openWriter()));
+afterAll(() => db.close());
+beforeEach(async () => {
+  await db.query('drop publication if exists everything; drop schema public cascade; create schema public');
+});
+
+const sales = table('sales', { partitionColumn: 'day', columns: { code: 'text', note: 'text?' } });
+
+async function warnings(scope = {}) {
+  const found: string[] = [];
+  const warn = (warning: string) => found.push(warning);
+  await sales.prepare({ unit: 'day', scope, dryRun: true, query: db.query, warn });
+  return found;
+}
+
+test('a table that it made gets no warning', async () => {
+  await db.prepare(sales);
+  expect(await warnings()).toEqual([]);
+});
+
+test('it says how a table differs, with statements that end the difference', async () => {
+  await db.query('create table sales (day date, code integer, note text not null)');
+  const found = await warnings();
+  expect(found).toEqual([
+    expect.stringMatching(/'code' of sales is integer, but is declared text/),
+    expect.stringMatching(/'note' of sales is not null/),
+    expect.stringMatching(/no index on its partition column 'day'/),
+  ]);
+  for (const warning of found) await db.query(warning.split(/run: /i)[1]);
+  expect(await warnings()).toEqual([]);
+});
+
+test.each([
+  ['(day, code)', {}, 0],
+  ['using brin (day)', {}, 0],
+  ['(code, day)', { code: 'a' }, 0],
+  ['(code, day)', {}, 1],
+  ['(code) include (day)', { code: 'a' }, 1],
+  ['(day) where note is null', {}, 1],
+])('an index %s with the scope %j leaves %i warnings', async (index, scope, count) => {
+  await db.query(`create table sales (day date, code text, note text); create index on sales ${index}`);
+  expect(await warnings(scope)).toHaveLength(count);
+});
+
+test('a table that it made loads under a publication that comes later', async () => {
+  await db.write(sales, [{ code: 'a' }]);
+  await db.query('create publication everything for all tables');
+  expect(await db.prepare(sales)).toEqual([]);
+  expect(await db.write(sales, [{ code: 'b' }])).toMatchObject({ rows: 1 });
+});
+
+test.each([
+  ['create table sales (day date, code text, note text)', ['sales']],
+  ['create table sales (day date, code text primary key, note text)', []],
+  [
+    `create table sales (day date, code text, note text) partition by range (day);
+     create table early partition of sales default`,
+    ['early'],
+  ],
+])('under a publication, %s loads', async (existing, changed) => {
+  await db.query(existing);
+  expect(await db.prepare(sales, 'day', true)).toEqual([]);
+  await db.query('create publication everything for all tables');
+  expect(await db.prepare(sales)).toEqual(changed.map((name) => expect.stringContaining(`Give ${name} a`)));
+  await db.write(sales, [{ code: 'a' }]);
+  expect(await db.write(sales, [{ code: 'b' }])).toMatchObject({ rows: 1 });
+});
+
+test.each([
+  ['view sales as select distinct * from base', /can't insert into it/],
+  ['materialized view sales as table base', /can't insert into it/],
+  ['view sales as select day, code from base', /is a view with no column 'note'/],
+])('a %s is refused', async (view, message) => {
+  await db.query(`create table base (day date, code text, note text); create ${view}`);
+  await expect(db.prepare(sales)).rejects.toThrow(message);
+});
+
+test('adding a column gives up when the table stays locked', async () => {
+  await db.query('create table sales (day date, code text)');
+  const reader = new pg.Client(db.database.url);
+  await reader.connect();
+  await reader.query('begin; table sales');
+  await db.query('begin');
+  await expect(db.prepare(sales)).rejects.toThrow(/Add column note.*held a lock on the table for over 3s/);
+  await db.query('rollback');
+  await reader.end();
+});
