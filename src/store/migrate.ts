@@ -4,6 +4,11 @@ import { lock, type Db, type Session } from './database.js';
 
 /** A folder for each version, whose files run in order. A released one is never edited. */
 const MIGRATIONS = new URL('migrations/', import.meta.url);
+/**
+ * The functions as they are today, one to a file. Each is one statement to its caller, so a worker that freezes
+ * can hold no lock. They are installed with a migration: a release that changes one needs a new version too.
+ */
+const FUNCTIONS = new URL('functions/', import.meta.url);
 const versions = readdirSync(MIGRATIONS).sort();
 
 export const SCHEMA_VERSION = versions.length;
@@ -38,13 +43,29 @@ export async function migrate(session: Session): Promise<string[]> {
       create schema if not exists _tidemark;
       create table _tidemark.migrations (version integer primary key, applied_at timestamptz not null default now())`);
   }
+  if (current === SCHEMA_VERSION) return [];
+
   for (const version of versions.slice(current)) {
-    const folder = new URL(`${version}/`, MIGRATIONS);
-    for (const file of readdirSync(folder).sort())
-      await session.script(readFileSync(new URL(file, folder), 'utf8'));
+    await dropFunctions(session);
+    await runFiles(session, new URL(`${version}/`, MIGRATIONS));
     await session.query('insert into _tidemark.migrations (version) values ($1)', [Number(version)]);
   }
-  return current < SCHEMA_VERSION ? [`Migrate the ledger to schema version ${SCHEMA_VERSION}`] : [];
+  // Unchecked, a function may call one whose file comes later.
+  await session.script('set local check_function_bodies = off');
+  await runFiles(session, FUNCTIONS);
+  return [`Migrate the ledger to schema version ${SCHEMA_VERSION}`];
+}
+
+async function runFiles(session: Session, folder: URL): Promise<void> {
+  const files = readdirSync(folder).sort();
+  await session.script(files.map((file) => readFileSync(new URL(file, folder), 'utf8')).join('\n'));
+}
+
+async function dropFunctions(session: Session): Promise<void> {
+  const functions = await session.query<{ signature: string }>(
+    `select oid::regprocedure::text as signature from pg_proc where pronamespace = '_tidemark'::regnamespace`,
+  );
+  await session.script(functions.map(({ signature }) => `drop function ${signature};`).join('\n'));
 }
 
 /** The project's id. It is refused until `deploy` has brought the schema up to date. */

@@ -1,0 +1,1 @@
+-- The functions move out of the migrations.
