@@ -1,15 +1,38 @@
 import { defineConfig } from 'vitest/config';
 
+/** They need no server, and take seconds together. */
+const PURE = [
+  'test/core/**/*.test.ts',
+  'test/cli/{input,render}.test.ts',
+  'test/web/calendar-layout.test.ts',
+  'test/examples/billing.test.ts',
+];
+/** They need no server either, but run the compiler or other programs on the build. */
+const BUILD = ['test/docs.test.ts', 'test/cli/usage.test.ts', 'test/upgrades/{api,histories}.test.ts'];
+
+export const common = {
+  // Node loads the build itself, so that tests and the configs that they load share one copy of it.
+  server: { deps: { external: [/\/dist\//] } },
+  // Loading Temporal's SDK takes seconds, so the files take turns in a few processes.
+  isolate: false,
+  setupFiles: 'test/support/keep-environment.ts',
+  testTimeout: 120_000,
+  hookTimeout: 120_000,
+  expect: { poll: { timeout: 60_000, interval: 100 } },
+};
+export const onServers = { ...common, globalSetup: 'test/support/global-setup.ts' };
+
 export default defineConfig({
   test: {
-    include: ['test/**/*.test.ts'],
-    globalSetup: 'test/support/global-setup.ts',
-    // Node loads the build itself, so that tests and the configs that they load share one copy of it.
-    server: { deps: { external: [/\/dist\//] } },
-    maxWorkers: 2,
-    testTimeout: 120_000,
-    hookTimeout: 120_000,
+    // One more than a small machine has cores, since many tests wait for a timer.
+    maxWorkers: 3,
     teardownTimeout: 60_000,
-    expect: { poll: { timeout: 60_000, interval: 100 } },
+    projects: [
+      { test: { ...common, name: 'pure', include: PURE } },
+      { test: { ...common, name: 'build', include: BUILD, isolate: true } },
+      {
+        test: { ...onServers, name: 'servers', include: ['test/**/*.test.ts'], exclude: [...PURE, ...BUILD] },
+      },
+    ],
   },
 });

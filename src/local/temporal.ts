@@ -10,6 +10,8 @@ export interface TemporalOptions extends ServerOptions {
   /** The port for its UI, if that is free. Default: any. */
   uiPort?: number;
   namespace?: string;
+  /** More of the server's dynamic config, each as `name=value`. */
+  settings?: string[];
 }
 
 export interface LocalTemporal extends LocalServer {
@@ -63,7 +65,7 @@ export async function startTemporal(options: TemporalOptions): Promise<LocalTemp
       `--db-filename=${resolve(options.directory, 'temporal.db')}`,
       `--namespace=${namespace}`,
       ...PRAGMAS.map((pragma) => `--sqlite-pragma=${pragma}`),
-      ...DYNAMIC_CONFIG.map((value) => `--dynamic-config-value=${value}`),
+      ...[...DYNAMIC_CONFIG, ...(options.settings ?? [])].map((value) => `--dynamic-config-value=${value}`),
     ],
   });
   const address = `${LOOPBACK}:${ports.grpc}`;

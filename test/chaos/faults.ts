@@ -4,9 +4,8 @@ import { WorkflowNotFoundError } from '@temporalio/client';
 import { expect } from 'vitest';
 import { workflowIds } from '../../dist/src/protocol.js';
 import { ignoring } from '../../dist/src/project/temporal.js';
-import { LEASE } from '../../dist/src/store/runs.js';
 import { status } from '../support/source.js';
-import { persist, type Rig } from './rig.js';
+import { persist, TIMING, type Rig } from './rig.js';
 import type { Point } from './workload.config.js';
 
 /** What the seed decides about one fault. */
@@ -58,7 +57,7 @@ export const FAULTS: Record<string, Fault> = {
   async 'freeze a worker'(rig, { point }) {
     const worker = await strike(rig, point, 'SIGSTOP');
     const from = Date.now();
-    await sleep(LEASE + 2000);
+    await sleep(TIMING.lease + 2000);
     worker.kill('SIGCONT');
     rig.freezes.push({ pid: worker.pid!, from, until: Date.now() });
     rig.healthy.add(worker);

@@ -2,14 +2,19 @@
 import type { ChildProcess } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { DEFAULT_TIMING } from '../../dist/src/core/timing.js';
 import { startProject } from '../support/project.js';
 import { startProxy } from '../support/proxy.js';
 import { startSource, type Received } from '../support/source.js';
+import { SHORT } from '../support/timing.js';
 import { startOwnServers } from './servers.js';
 import { PAGES, ROWS_PER_PAGE, type Point } from './workload.config.js';
 
 const CONFIG = fileURLToPath(new URL('workload.config.ts', import.meta.url));
 const WORKERS = 3;
+
+/** `npm run chaos` sets a count of faults, and takes the time that the real intervals need. */
+export const TIMING = process.env.CHAOS_FAULTS ? DEFAULT_TIMING : SHORT;
 
 /** How long the source takes over a page, so that runs which overlap are seen to. */
 export const LATENCY = 40;
@@ -48,7 +53,12 @@ export async function setUpRig() {
     return (await new Promise((answer) => trap.spring({ request, worker, answer }))) ?? proper;
   });
   const proxy = await startProxy(db.url);
-  const project = await startProject(CONFIG, { db, workers: 0, env: { SOURCE_URL: source.url } });
+  const project = await startProject(CONFIG, {
+    db,
+    workers: 0,
+    timing: TIMING,
+    env: { SOURCE_URL: source.url },
+  });
 
   const rig = {
     ...{ postgres, temporal, source, proxy, project, healthy },

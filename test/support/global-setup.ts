@@ -14,8 +14,17 @@ export interface ServerEnv {
 declare module 'vitest' {
   interface ProvidedContext {
     servers: ServerEnv;
+    /** After how many events Temporal tells a workflow to continue as new. */
+    historyLimit: number;
   }
 }
+
+const HISTORY_LIMIT = { ours: 500, usual: 4096 };
+const TEMPORAL_SETTINGS = [
+  `limit.historyCount.suggestContinueAsNew=${HISTORY_LIMIT.ours}`,
+  // Or no timer would fire in less than a second.
+  'history.timerProcessorMaxTimeShift="50ms"',
+];
 
 export default async function setup(project: TestProject) {
   const directory = await mkdtemp(join(tmpdir(), 'tidemark-test-'));
@@ -30,8 +39,9 @@ export default async function setup(project: TestProject) {
     folders.push(postgres.cluster);
     DATABASE_URL = postgres.url;
   }
+  project.provide('historyLimit', TEMPORAL_ADDRESS ? HISTORY_LIMIT.usual : HISTORY_LIMIT.ours);
   if (!TEMPORAL_ADDRESS) {
-    const temporal = await startTemporal(options);
+    const temporal = await startTemporal({ ...options, settings: TEMPORAL_SETTINGS });
     started.push(temporal);
     ({ address: TEMPORAL_ADDRESS, ui: TIDEMARK_TEMPORAL_UI } = temporal);
   }

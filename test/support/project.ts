@@ -7,7 +7,9 @@ import { DateTime } from 'luxon';
 import { connect, defineConfig, startWorker } from 'tidemark';
 import type { Config, Pipeline, RunningWorker, Tidemark } from 'tidemark';
 import { expect, onTestFinished } from 'vitest';
+import type { Timing } from '../../dist/src/core/timing.js';
 import { freshDatabase, type TestDatabase } from './database.js';
+import { PROMPT, SHORT } from './timing.js';
 
 /** Pipelines, a config, or the path of a config file. */
 type Definition = Pipeline[] | Config | string;
@@ -21,6 +23,8 @@ export interface ProjectOptions {
   env?: Record<string, string>;
   /** Default: a fresh one on the shared servers. It is dropped with the project. */
   db?: TestDatabase;
+  /** Intervals in place of the tests' usual ones, for every worker. */
+  timing?: Partial<Timing>;
 }
 
 export type TestProject = Awaited<ReturnType<typeof openProject>>;
@@ -55,15 +59,17 @@ export async function openProject(definition: Definition, options: ProjectOption
 
     async startWorker(given = definition) {
       const logTo = { write: (line: string) => logs.push(JSON.parse(line)) };
-      const worker = await startWorker({ config: configOf(given), env, logTo });
+      const timing = { ...PROMPT, ...options.timing };
+      const worker = await onThisThread(() => startWorker({ config: configOf(given), env, logTo, timing }));
       workers.push(worker);
       return worker;
     },
 
     /** A worker that can be killed or frozen. It needs a config file. */
     async spawnWorker(config = definition as string, overrides = {}) {
-      const child = spawn(process.execPath, [WORKER_PROGRAM], {
-        env: { ...process.env, ...env, ...overrides, TIDEMARK_CONFIG: config },
+      const timing = JSON.stringify({ ...SHORT, ...options.timing });
+      const child = spawn(process.execPath, [WORKER_PROGRAM, timing], {
+        env: { ...process.env, TEMPORAL_DEBUG: '', ...env, ...overrides, TIDEMARK_CONFIG: config },
         stdio: ['ignore', 'pipe', 'inherit'],
       });
       processes.push(child);
@@ -116,6 +122,19 @@ export async function openProject(definition: Definition, options: ProjectOption
   };
   for (let count = 0; count < (options.workers ?? 1); count++) await project.startWorker();
   return project;
+}
+
+let starting = 0;
+
+/** Has the SDK run workflows on this thread, since a thread for each worker costs a second to start. */
+async function onThisThread(start: () => Promise<RunningWorker>) {
+  starting++;
+  process.env.TEMPORAL_DEBUG = 'true';
+  try {
+    return await start();
+  } finally {
+    if (--starting === 0) delete process.env.TEMPORAL_DEBUG;
+  }
 }
 
 /** `openProject` for one test. It is closed when the test ends. */

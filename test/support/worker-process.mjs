@@ -1,6 +1,6 @@
 import { startWorker } from 'tidemark';
 
-const worker = await startWorker({ logTo: process.stdout });
+const worker = await startWorker({ logTo: process.stdout, timing: JSON.parse(process.argv[2]) });
 process.once('SIGTERM', () => worker.stop());
 await worker.done;
 // As the CLI does: a step that was handed over may have left a socket open.

@@ -1,5 +1,5 @@
 import { daily, InputError, PermanentError, pipeline, table } from 'tidemark';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, inject, test } from 'vitest';
 import { z } from 'zod';
 import { daysAgo, gate, startProject } from '../support/project.js';
 import { amounts, amountsTable, days } from '../support/pipelines.js';
@@ -210,8 +210,10 @@ describe('a backfill', () => {
       () => {},
     );
     const project = await startProject([loader]);
-    const result = await (await project.backfill(loader, { from: '2020-01-01', to: '2023-03-31' })).result();
-    expect(result).toMatchObject({ state: 'done', done: 1186 });
+    // More than one page of the plan, and each run adds at least four events.
+    const count = Math.max(210, inject('historyLimit') / 4);
+    const result = await (await project.backfill(loader, days(count, -count))).result();
+    expect(result).toMatchObject({ state: 'done', done: count });
 
     const { events } = await project.temporal.workflow.getHandle(result.workflowId).fetchHistory();
     expect(events![0].workflowExecutionStartedEventAttributes!.continuedExecutionRunId).toBeTruthy();

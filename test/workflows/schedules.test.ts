@@ -1,8 +1,8 @@
 import { DateTime } from 'luxon';
 import { daily, defineConfig, hourly, NotReady, PermanentError, type Alert } from 'tidemark';
-import { describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Cron } from '../../src/core/time/cron.js';
-import { daysAgo, startProject, type TestProject } from '../support/project.js';
+import { daysAgo, openProject, startProject, type TestProject } from '../support/project.js';
 import { startSource, status } from '../support/source.js';
 import { amounts, days } from '../support/pipelines.js';
 
@@ -38,24 +38,13 @@ function recording(options: Parameters<typeof amounts>[1]) {
   return { loaded, loader: amounts(({ partition }) => loaded.push(partition.key), options) };
 }
 
+// A real tick is up to a minute away, so this project waits for it while the other tests run.
+const everyMinute = recording({ partitions: daily({ since: daysAgo(540) }), schedule: '* * * * *' });
+let ticking: TestProject;
+beforeAll(async () => void (ticking = await openProject([everyMinute.loader])));
+afterAll(() => ticking.close());
+
 describe('deploy', () => {
-  test('starts nothing, however far back `since` lies, and the first real tick loads only the newest day', async () => {
-    const { loader, loaded } = recording({
-      partitions: daily({ since: daysAgo(540) }),
-      schedule: '* * * * *',
-    });
-    const project = await startProject([loader]);
-    expect((await scheduleOf(project).describe()).policies).toMatchObject({
-      overlap: 'BUFFER_ALL',
-      catchupWindow: 86_400_000,
-    });
-
-    await expect.poll(() => loaded, { timeout: 90_000 }).toHaveLength(1);
-    await project.idle();
-    expect(loaded).toEqual([daysAgo(1)]);
-    expect((await project.tidemark.backfills()).backfills).toMatchObject([{ cause: 'schedule', total: 1 }]);
-  });
-
   test("is a diff that keeps a pause, and leaves another project's schedule alone", async () => {
     const edition = (schedule?: string) => [amounts(() => 1, { schedule })];
     const project = await startProject(edition(RARE), { workers: 0 });
@@ -146,6 +135,8 @@ describe('a tick', () => {
     const project = await startProject(config, { workers: 0 });
     await deployedAgo(project, 4);
     await project.startWorker();
+    // A late tick that came before the worker's first look would split the gap over two alerts.
+    await expect.poll(() => alerts).toHaveLength(1);
     await deliverTicksSince(project, delivered);
 
     const gap = [4, 3, 2].map(daysAgo);
@@ -290,4 +281,16 @@ describe('deadlines and alerts', () => {
     expect(alerts.map(({ kind }) => kind)).toEqual(['backfill_paused', 'backfill_ended', 'run_failed']);
     for (const { text } of alerts) expect(text).toContain('&lt;!channel&gt; &amp; co');
   });
+});
+
+test('a deploy starts nothing, however far back `since` lies, and the first real tick loads only the newest day', async () => {
+  expect((await scheduleOf(ticking).describe()).policies).toMatchObject({
+    overlap: 'BUFFER_ALL',
+    catchupWindow: 86_400_000,
+  });
+
+  await expect.poll(() => everyMinute.loaded, { timeout: 90_000 }).toHaveLength(1);
+  await ticking.idle();
+  expect(everyMinute.loaded).toEqual([daysAgo(1)]);
+  expect((await ticking.tidemark.backfills()).backfills).toMatchObject([{ cause: 'schedule', total: 1 }]);
 });
