@@ -77,7 +77,7 @@ describe.skipIf(noBrowser)('the status page in a browser', () => {
 
     await page.field('From').fill('2023-01');
     await page.button('Preview the plan').click();
-    await page.sees('Too small');
+    await page.sees('Expected at least 1, got 0.');
     expect((await page.fault())[0]).toBe('params.count');
 
     await page.field('count').fill('2');

@@ -1,0 +1,46 @@
+// Params as people type them, on a command line or in a form.
+import { compareNumber, parse } from 'lossless-json';
+import { InputError } from '../errors.js';
+import { quote, truncate } from '../text.js';
+import { choicesOf, isCoercedDate, typesOf, type JsonSchema } from './param-schema.js';
+
+const MILLISECONDS = /^\d{12,13}$/;
+
+/** Text stays text where the schema takes it, so that an account `007` isn't the number 7. */
+export function fromText(text: string, schema: JsonSchema = {}): unknown {
+  const choices = choicesOf(schema);
+  if (choices?.includes(text)) return text;
+  const chosen = choices?.find((choice) => asTyped(choice) === text);
+  if (chosen !== undefined) return chosen;
+
+  if (isCoercedDate(schema) && MILLISECONDS.test(text)) return Number(text);
+  const types = typesOf(schema);
+  if (types.includes('string')) return text;
+  // Coercion would make a zero of it.
+  if (types.length > 0 && !text.trim()) throw new InputError(`Expected a value, got ${quote(text)}.`);
+  try {
+    return parseExactJson(text);
+  } catch (error) {
+    if (error instanceof SyntaxError) return text;
+    throw error;
+  }
+}
+
+/** What one would type to give a value. */
+export function asTyped(value: unknown): string {
+  return typeof value === 'string' && value !== '' ? value : JSON.stringify(value);
+}
+
+/** Like `JSON.parse`, but it refuses a number that would be rounded, and a name that is given two values. */
+export function parseExactJson(text: string): unknown {
+  return parse(text, undefined, {
+    parseNumber(digits) {
+      const value = Number(digits);
+      if (Number.isFinite(value) && compareNumber(digits, String(value)) === 0) return value;
+      throw new InputError(`A number can't hold ${truncate(digits, 80)} exactly: it would become ${value}.`);
+    },
+    onDuplicateKey({ key }) {
+      throw new InputError(`${quote(key)} is given twice.`);
+    },
+  });
+}
