@@ -8,31 +8,30 @@ export interface Revenue {
   refunds: number;
   disputes: number;
   fees: number;
-  /** Categories that are not known here. It is no part of `net`. */
+  /** What is neither revenue nor a cost of it, and categories that are not known here. It is no part of `net`. */
   other: number;
   net: number;
   transactions: number;
 }
 
-const BUCKETS = new Map<string, 'gross' | 'refunds' | 'disputes' | 'fees'>([
-  ['charge', 'gross'],
-  ['partial_capture_reversal', 'gross'],
-  ['charge_failure', 'gross'],
-  ['refund', 'refunds'],
-  ['refund_failure', 'refunds'],
-  ['dispute', 'disputes'],
-  ['dispute_reversal', 'disputes'],
-  ['fee', 'fees'],
-  ['tax', 'fees'],
-]);
+/** Every category that Stripe lists, by the column that it counts in. */
+export const CATEGORIES = {
+  gross: ['charge', 'charge_failure', 'partial_capture_reversal', 'platform_earning'],
+  refunds: ['refund', 'refund_failure', 'platform_earning_refund'],
+  disputes: ['dispute', 'dispute_reversal'],
+  fees: ['fee', 'network_cost', 'tax'],
+  // The account's own spending, and corrections whose cause only a person can tell.
+  other: ['climate_order_purchase', 'climate_order_refund', 'contribution', 'issuing_dispute', 'issuing_transaction', 'other_adjustment'],
+  // These move money that was earned or spent elsewhere, so they are left out.
+  movements: ['advance', 'advance_funding', 'anticipation_repayment', 'connect_collection_transfer', 'connect_reserved_funds', 'financing_paydown', 'financing_paydown_reversal', 'financing_payout', 'financing_payout_reversal', 'issuing_authorization_hold', 'issuing_authorization_release', 'payout', 'payout_reversal', 'risk_reserved_funds', 'topup', 'topup_reversal', 'transfer', 'transfer_reversal', 'unreconciled_customer_funds'],
+};
 
-/** These move money that was earned or spent elsewhere, so they are left out. */
-const MOVEMENTS = new Set([
-  ...['payout', 'payout_reversal', 'topup', 'topup_reversal', 'transfer', 'transfer_reversal'],
-  ...['advance', 'advance_funding', 'anticipation_repayment', 'connect_collection_transfer'],
-  ...['connect_reserved_funds', 'risk_reserved_funds'],
-  ...['issuing_authorization_hold', 'issuing_authorization_release'],
-]);
+type Bucket = keyof typeof CATEGORIES;
+
+function bucketOf(category: string): Bucket {
+  const buckets = Object.keys(CATEGORIES) as Bucket[];
+  return buckets.find((bucket) => CATEGORIES[bucket].includes(category)) ?? 'other';
+}
 
 const NOTHING = { gross: 0, refunds: 0, disputes: 0, fees: 0, other: 0, net: 0, transactions: 0 };
 
@@ -43,13 +42,13 @@ export async function pullRevenue(partition: Partition, fetch: StepFetch): Promi
 export function revenueByCurrency(transactions: Transaction[]): Revenue[] {
   const rows = new Map<string, Revenue>();
   for (const { currency, reporting_category: category, amount, fee, net } of transactions) {
-    if (MOVEMENTS.has(category)) continue;
+    const bucket = bucketOf(category);
+    if (bucket === 'movements') continue;
     const row = rows.get(currency) ?? { currency, ...NOTHING };
     rows.set(currency, row);
     row.transactions += 1;
 
-    const bucket = BUCKETS.get(category);
-    if (!bucket) {
+    if (bucket === 'other') {
       row.other += net;
       continue;
     }

@@ -1,9 +1,10 @@
+import { readFileSync } from 'node:fs';
 import { DateTime } from 'luxon';
 import Stripe from 'stripe';
 import { PermanentError } from 'tidemark';
 import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { transactionsIn } from '../../examples/billing.js';
-import { revenueByCurrency } from '../../examples/revenue.js';
+import { CATEGORIES, revenueByCurrency } from '../../examples/revenue.js';
 import { seededDay } from '../../examples/sandbox/data.js';
 import { startSandbox } from '../../examples/sandbox/server.js';
 
@@ -75,6 +76,19 @@ describe('revenue', () => {
     ]);
     const figures = { gross: 13000, refunds: 1500, disputes: 3000, fees: 2060, net: 6440 };
     expect(rows).toEqual([{ currency: 'usd', ...figures, other: 0, transactions: 6 }]);
+  });
+
+  test("network costs are fees, and a platform's earnings are revenue", () => {
+    const costs = [item('charge', 10000), item('network_cost', -180), item('fee', -30)];
+    expect(revenueByCurrency(costs)).toMatchObject([{ gross: 10000, fees: 210, other: 0, net: 9790 }]);
+    const platform = [item('platform_earning', 500), item('platform_earning_refund', -100), item('financing_payout', 9000)];
+    expect(revenueByCurrency(platform)).toMatchObject([{ gross: 500, refunds: 100, other: 0, net: 400 }]);
+  });
+
+  test("every category in Stripe's package is sorted, once", () => {
+    const types = readFileSync('node_modules/stripe/esm/resources/Reporting/ReportRuns.d.ts', 'utf8');
+    const listed = /type ReportingCategory = (.*)/.exec(types)![1].match(/(?<=')\w+(?=')/g)!;
+    expect(Object.values(CATEGORIES).flat().sort()).toEqual(listed.sort());
   });
 
   test('reversals undo, unknown categories stay out of net, and currencies never mix', () => {
