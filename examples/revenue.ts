@@ -21,9 +21,36 @@ export const CATEGORIES = {
   disputes: ['dispute', 'dispute_reversal'],
   fees: ['fee', 'network_cost', 'tax'],
   // The account's own spending, and corrections whose cause only a person can tell.
-  other: ['climate_order_purchase', 'climate_order_refund', 'contribution', 'issuing_dispute', 'issuing_transaction', 'other_adjustment'],
+  other: [
+    'climate_order_purchase',
+    'climate_order_refund',
+    'contribution',
+    'issuing_dispute',
+    'issuing_transaction',
+    'other_adjustment',
+  ],
   // These move money that was earned or spent elsewhere, so they are left out.
-  movements: ['advance', 'advance_funding', 'anticipation_repayment', 'connect_collection_transfer', 'connect_reserved_funds', 'financing_paydown', 'financing_paydown_reversal', 'financing_payout', 'financing_payout_reversal', 'issuing_authorization_hold', 'issuing_authorization_release', 'payout', 'payout_reversal', 'risk_reserved_funds', 'topup', 'topup_reversal', 'transfer', 'transfer_reversal', 'unreconciled_customer_funds'],
+  movements: [
+    'advance',
+    'advance_funding',
+    'anticipation_repayment',
+    'connect_collection_transfer',
+    'connect_reserved_funds',
+    'financing_paydown',
+    'financing_paydown_reversal',
+    'financing_payout',
+    'financing_payout_reversal',
+    'issuing_authorization_hold',
+    'issuing_authorization_release',
+    'payout',
+    'payout_reversal',
+    'risk_reserved_funds',
+    'topup',
+    'topup_reversal',
+    'transfer',
+    'transfer_reversal',
+    'unreconciled_customer_funds',
+  ],
 };
 
 type Bucket = keyof typeof CATEGORIES;

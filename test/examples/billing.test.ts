@@ -81,7 +81,11 @@ describe('revenue', () => {
   test("network costs are fees, and a platform's earnings are revenue", () => {
     const costs = [item('charge', 10000), item('network_cost', -180), item('fee', -30)];
     expect(revenueByCurrency(costs)).toMatchObject([{ gross: 10000, fees: 210, other: 0, net: 9790 }]);
-    const platform = [item('platform_earning', 500), item('platform_earning_refund', -100), item('financing_payout', 9000)];
+    const platform = [
+      item('platform_earning', 500),
+      item('platform_earning_refund', -100),
+      item('financing_payout', 9000),
+    ];
     expect(revenueByCurrency(platform)).toMatchObject([{ gross: 500, refunds: 100, other: 0, net: 400 }]);
   });
 

@@ -5,10 +5,14 @@ import { text } from 'node:stream/consumers';
 
 type Row = Record<string, unknown>;
 type Field = { name: string; type: string; mode?: string };
-type Table = { schema: { fields: Field[] }; timePartitioning?: { type: string; field: string }; rows: Row[] };
+type Partitioning = { type: string; field: string; expirationMs?: string };
+type Table = { schema: { fields: Field[] }; timePartitioning?: Partitioning; rows: Row[] };
 type Job = { resource: Record<string, unknown>; finish(): void };
 
 const LOCATION = 'EU';
+const MOST_PARTITIONS = 10_000;
+/** What a JSON column holds when a row gives it `null`. A row that leaves it out holds SQL's null. */
+export const JSON_NULL = Symbol('JSON null');
 const DIGITS = { HOUR: 10, DAY: 8, MONTH: 6 };
 
 class Refusal extends Error {
@@ -31,11 +35,18 @@ export function clientFor(apiEndpoint: string) {
 export async function startBigQuery() {
   const tables = new Map<string, Table>();
   const jobs = new Map<string, Job>();
+  /** New tables inherit it, as in the free sandbox. */
+  const dataset: { defaultPartitionExpirationMs?: string } = {};
   /** Each entry spoils one submission. */
   const faults: ({ refuse: string } | { fail: string } | 'lose the answer' | 'keep running')[] = [];
 
   const partitionOf = ({ timePartitioning }: Table, row: Row) =>
     String(row[timePartitioning!.field]).replace(/\D/g, '').slice(0, DIGITS[timePartitioning!.type]);
+
+  function hasExpired({ timePartitioning }: Table, row: Row) {
+    const { field, expirationMs = Infinity } = timePartitioning!;
+    return Date.parse(String(row[field])) + Number(expirationMs) <= Date.now();
+  }
 
   function found(id: string) {
     const [name, partition] = id.split('$');
@@ -62,9 +73,20 @@ export async function startBigQuery() {
       const isAstray = partition !== undefined && partitionOf(table, row) !== partition;
       if (isUnknown || isIncomplete || isAstray)
         throw new Refusal(400, 'invalid', 'Error while reading data');
+      for (const { name, type } of fields) {
+        if (type === 'JSON' && row[name] === null) row[name] = JSON_NULL;
+        row[name] ??= null;
+      }
     }
-    const kept = writeDisposition !== 'WRITE_TRUNCATE' ? table.rows : partition ? others() : [];
-    table.rows = [...kept, ...rows];
+    let kept = table.rows;
+    if (writeDisposition === 'WRITE_TRUNCATE') kept = partition ? others() : [];
+    const all = [...kept, ...rows].filter((row) => !hasExpired(table, row));
+    const { size } = new Set(all.map((row) => partitionOf(table, row)));
+    if (size > MOST_PARTITIONS) {
+      const message = `The table will have ${size} partitions when the job finishes, exceeding limit ${MOST_PARTITIONS}`;
+      throw new Refusal(400, 'resourcesExceeded', message);
+    }
+    table.rows = all;
     return rows.length;
   }
 
@@ -109,6 +131,7 @@ export async function startBigQuery() {
     if (!isTables) throw new Refusal(404, 'notFound');
     if (request.method === 'POST') {
       const resource = JSON.parse(body);
+      resource.timePartitioning.expirationMs ??= dataset.defaultPartitionExpirationMs;
       tables.set(resource.tableReference.tableId, { ...resource, rows: [] });
       return resource;
     }
@@ -132,5 +155,5 @@ export async function startBigQuery() {
   }).listen(0, '127.0.0.1');
   await once(server, 'listening');
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
-  return { url, tables, jobs, faults, close: () => void server.close().closeAllConnections() };
+  return { url, dataset, tables, jobs, faults, close: () => void server.close().closeAllConnections() };
 }

@@ -1,6 +1,8 @@
-import { bigQueryTable, sql } from 'tidemark';
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { bigQueryTable, csv, sql } from 'tidemark';
 import { afterAll, afterEach, beforeAll, beforeEach, expect, test, vi } from 'vitest';
-import { clientFor, startBigQuery } from '../support/bigquery.js';
+import { clientFor, JSON_NULL, startBigQuery } from '../support/bigquery.js';
 import { openWriter, type Writer } from '../support/writer.js';
 
 let db: Writer;
@@ -108,4 +110,68 @@ test('adds nullable columns, and refuses what it cannot load faithfully', async 
   await expect(db.prepare(sales(undefined, 'acme.absent.sales'))).rejects.toThrow(/dataset doesn't exist/);
   await expect(db.write(wider, [], { scope: { note: 'A' } })).rejects.toThrow(/can't take a scope/);
   expect(() => sales({ net: 'numeric' })).toThrow(/BigQuery can't take 'numeric'/);
+});
+
+async function warningsOf(unit: 'day' | 'hour', dryRun = false) {
+  const warn = vi.fn();
+  await sales().prepare({ unit, scope: {}, dryRun, query: db.query, warn });
+  return warn.mock.calls.flat();
+}
+
+test('refuses a partition that would expire on arrival, and deploy warns of the expiry', async () => {
+  google.dataset.defaultPartitionExpirationMs = String(60 * 86_400_000);
+  const daysAgo = (days: number) => new Date(Date.now() - days * 86_400_000).toISOString().slice(0, 10);
+  for (const _ of ['created', 'existing'])
+    expect(await warningsOf('day')).toEqual([expect.stringContaining('expire after 60d')]);
+
+  for (const key of ['2023-01-01', daysAgo(60)]) {
+    const refusal = await db.refusal(sales(), [{ net: 1 }], { key, zone: 'America/Los_Angeles' });
+    expect(refusal).toContain(`the rows of ${key} would vanish on arrival`);
+  }
+  expect(google.jobs.size).toBe(0);
+  await db.write(sales(), [{ net: 2 }], { key: daysAgo(58) });
+  expect(nets()).toEqual(['2']);
+});
+
+test('deploy warns of a table that will itself expire', async () => {
+  expect(await warningsOf('day')).toEqual([]);
+  Object.assign(google.tables.get('sales')!, { expirationTime: String(Date.UTC(2099, 0)) });
+  expect(await warningsOf('day')).toEqual([expect.stringContaining('will delete it at 2099-01-01')]);
+});
+
+test("a null in a JSON column is SQL's, and JSON's own nulls stay", async () => {
+  const target = sales({ doc: 'jsonb?', list: 'json?' });
+  const docs = () => google.tables.get('sales')!.rows.map((row) => [row.doc, row.list]);
+  await db.write(target, [{ doc: null }, { doc: { inner: null }, list: [null, 'x\ny'] }]);
+  expect(docs()).toEqual([
+    [null, null],
+    [{ inner: null }, [null, 'x\ny']],
+  ]);
+
+  const path = join(db.scratch, 'docs.csv');
+  await writeFile(path, 'doc,list\nnull,"[1,\r\n2]"\n');
+  await db.write(target, csv(path));
+  expect(docs()).toEqual([[JSON_NULL, [1, 2]]]);
+});
+
+test('deploy warns that hours reach the cap on partitions, and a load past it fails for good', async () => {
+  for (const dryRun of [true, false, false])
+    expect(await warningsOf('hour', dryRun)).toEqual([expect.stringMatching(/10,000 partitions.* 416 days/)]);
+
+  const table = google.tables.get('sales')!;
+  table.rows = Array.from({ length: 10_000 }, (_, hour) => ({
+    day: new Date(hour * 3_600_000).toISOString(),
+  }));
+  const refusal = await db.refusal(sales(), [{ net: 1 }], { unit: 'hour', key: '2025-01-01T00' });
+  expect(refusal).toContain('exceeding limit 10000');
+
+  table.timePartitioning!.expirationMs = String(400 * 86_400_000);
+  expect(await warningsOf('hour')).toEqual([expect.stringContaining('expire after 400d')]);
+});
+
+test("the default quota is Google's for a table partitioned on a column", () => {
+  expect(sales().quotas).toMatchObject([
+    { limit: 30_000, per: 86_400_000 },
+    { limit: 50, per: 10_000 },
+  ]);
 });

@@ -32,6 +32,8 @@ export async function unlessAbsent<T>(request: Promise<T>): Promise<T | undefine
 export function failure(table: string, { reason = '', message = reason }: ErrorProto): Error {
   const text = `${table}: ${message}`;
   if (/rateLimitExceeded$/i.test(reason)) return new RateLimited(text, { retryAfter: '10s' });
+  // No wait makes room in a table that has all the partitions it may have.
+  if (/partitions.*exceeding limit/.test(message)) return new PermanentError(text);
   // A daily quota refills gradually.
   if (reason === 'quotaExceeded') return new RateLimited(text, { retryAfter: '10m' });
   const isFinal = /^(invalid|notFound|accessDenied|billingNotEnabled|notImplemented)/.test(reason);

@@ -3,16 +3,20 @@ import { InputError } from '../../core/errors.js';
 import { partitionColumnOf, type TableShape } from '../../core/define/table.js';
 import type { TargetSetup } from '../../core/define/target.js';
 import { quote } from '../../core/text.js';
-import { statusOf, unlessAbsent } from './client.js';
+import { unlessAbsent } from './client.js';
+import { warningsAbout } from './limits.js';
 import { fieldOf, holds, PARTITIONING, type FieldSchema, type TableResource } from './schema.js';
 
 export async function prepareTable(
   shape: TableShape,
   table: Table,
-  { unit, scope, dryRun }: TargetSetup,
+  { unit, scope, dryRun, warn }: TargetSetup,
 ): Promise<string[]> {
   const refuse = (problem: string): never => {
     throw new InputError(`Table ${quote(shape.name)}: ${problem}`);
+  };
+  const warnAbout = (resource: TableResource): void => {
+    for (const warning of warningsAbout(shape.name, resource)) warn?.(warning);
   };
   if (Object.keys(scope).length > 0)
     refuse("A load job replaces a whole partition, so it can't take a scope.");
@@ -23,15 +27,16 @@ export async function prepareTable(
 
   const existing = (await unlessAbsent(table.getMetadata()))?.[0] as TableResource | undefined;
   if (!existing) {
-    if (!dryRun) {
-      await table.create({ schema: { fields: wanted }, timePartitioning }).catch((error: unknown) => {
-        if (statusOf(error) === 404)
-          refuse("Its dataset doesn't exist. Create it first, in the location you want.");
-        throw error;
-      });
-    }
+    const definition = { schema: { fields: wanted }, timePartitioning };
+    // A new table inherits its dataset's expiry, which the answer tells.
+    const created = dryRun
+      ? definition
+      : ((await unlessAbsent(table.create(definition)))?.[1] as TableResource);
+    if (!created) refuse("Its dataset doesn't exist. Create it first, in the location you want.");
+    warnAbout(created);
     return [`Create table ${shape.name}`];
   }
+  warnAbout(existing);
 
   const { type, field } = existing.timePartitioning ?? {};
   if (type !== timePartitioning.type || field?.toLowerCase() !== shape.partitionColumn.toLowerCase()) {

@@ -10,6 +10,7 @@ import type { Column, PartitionWrite, Written } from '../../core/define/target.j
 import { text } from '../../sources/duckdb.js';
 import { withCheckedRows, type LocalRows } from '../local-rows.js';
 import { failure, statusOf, unlessAbsent, type ErrorProto } from './client.js';
+import { refuseIfExpired } from './limits.js';
 import { PARTITIONING, type TableResource } from './schema.js';
 
 /** The part of the REST API's `Job` that matters here. */
@@ -27,7 +28,7 @@ class Jobs {
   constructor(
     private readonly name: string,
     private readonly table: Table,
-    private readonly location: string,
+    private readonly location: string | undefined,
     private readonly write: PartitionWrite,
   ) {}
 
@@ -68,7 +69,9 @@ export async function replacePartition(
   table: Table,
   write: PartitionWrite,
 ): Promise<Written> {
-  const { location, schema } = (await table.getMetadata())[0] as TableResource;
+  const resource = (await table.getMetadata())[0] as TableResource;
+  refuseIfExpired(shape.name, resource, write.partition);
+  const { location, schema } = resource;
   const partition = table.dataset.table(`${table.id}$${decoratorOf(shape, write)}`, { location });
   const jobs = new Jobs(shape.name, table, location, write);
   // The source may have changed since that job was submitted, so the rows at hand can't vouch for what it loaded.
@@ -116,11 +119,22 @@ function jsonValue({ name, type }: Column): string {
   return base === 'bytea' ? `to_base64(unhex(${ident(name)}[3:]))` : `${ident(name)}::varchar`;
 }
 
+/** A column's `"name":value`. BigQuery would store a JSON column's `null` as JSON's, so SQL's has no entry. */
+function jsonEntry({ name, type }: Column): string {
+  const { base } = parseType(type);
+  const isJson = base === 'json' || base === 'jsonb';
+  const value = isJson
+    ? `translate(${ident(name)}::varchar, chr(10) || chr(13), '  ')`
+    : `coalesce(to_json(${ident(name)})::varchar, 'null')`;
+  return `${text(`${JSON.stringify(name)}:`)} || ${value}`;
+}
+
 /** JSON, unlike CSV, matches columns by name and can't confuse an empty text with null. */
 async function saveAsJson({ columns, rowCount, query }: LocalRows, path: string): Promise<Written> {
   const values = columns.map((column) => `${jsonValue(column)} as ${ident(column.name)}`);
   const rows = `(select ${values.join(', ')} from exact_rows)`;
-  await query(`copy ${rows} to ${text(path)} (format json)`);
+  const lines = `select '{' || concat_ws(',', ${columns.map(jsonEntry).join(', ')}) || '}' from ${rows}`;
+  await query(`copy (${lines}) to ${text(path)} (format csv, header false, quote '', escape '')`);
   const [summary] = await query<Pick<Written, 'fingerprint'>>(
     `select md5(coalesce(sum(md5_number_lower(json_array(*columns(*)))), 0)::varchar) as fingerprint from ${rows}`,
   );

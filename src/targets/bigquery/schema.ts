@@ -15,9 +15,10 @@ export interface FieldSchema {
 
 /** The part of the REST API's `Table` that matters here. */
 export interface TableResource {
-  location: string;
+  location?: string;
   schema?: { fields?: FieldSchema[] };
-  timePartitioning?: { type: string; field?: string };
+  timePartitioning?: { type: string; field?: string; expirationMs?: string };
+  expirationTime?: string;
 }
 
 const FIELD_TYPES: Partial<Record<ColumnType['base'], string>> = {

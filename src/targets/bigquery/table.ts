@@ -1,20 +1,20 @@
-import { createHash } from 'node:crypto';
 import type { Dataset, Table } from '@google-cloud/bigquery';
 import { z } from 'zod';
 import type { RowFor } from '../../core/define/column-types.js';
-import { quota, type Quota } from '../../core/define/quota.js';
+import type { Quota } from '../../core/define/quota.js';
 import { shapeOf, tableOptions, type TableOptions } from '../../core/define/table.js';
 import type { Target } from '../../core/define/target.js';
 import { quote } from '../../core/text.js';
 import * as v from '../../core/validate.js';
 import { explained, openDataset } from './client.js';
+import { defaultQuotas } from './limits.js';
 import { prepareTable } from './prepare.js';
 import { fieldOf } from './schema.js';
 
 export interface BigQueryTableOptions<
   Columns extends Record<string, string> = Record<string, string>,
 > extends TableOptions<Columns> {
-  /** Paces load jobs. Default: 1,500 a day and 5 in 10 seconds, for this table alone. */
+  /** Paces load jobs. Default: 30,000 a day and 50 in 10 seconds, for this table alone. */
   quota?: Quota | readonly Quota[];
   /** Options for Google's `BigQuery` client, such as `keyFilename`. Default: its own search for credentials. */
   client?: object;
@@ -29,15 +29,6 @@ const bigQueryOptions = v.options({
   quota: z.preprocess((value) => [value].flat(), z.array(v.madeBy<Quota>('quota', 'a quota()'))).optional(),
   client: z.looseObject({}).default({}),
 });
-
-function defaultQuotas(name: string): Quota[] {
-  const hash = createHash('sha256').update(name).digest('hex').slice(0, 6);
-  const prefix = `bigquery_${name.split('.').at(-1)!.replace(/\W/g, '_').slice(0, 40)}_${hash}`;
-  return [
-    quota(`${prefix}_day`, { limit: 1500, per: '24h' }),
-    quota(`${prefix}_burst`, { limit: 5, per: '10s' }),
-  ];
-}
 
 /** A BigQuery table whose rows are replaced a partition at a time. It needs `@google-cloud/bigquery`. */
 export function bigQueryTable<const Columns extends Record<string, string>>(
