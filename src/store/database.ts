@@ -2,7 +2,10 @@ import type { Writable } from 'node:stream';
 import pg from 'pg';
 import { from as copyFrom } from 'pg-copy-streams';
 import type { Query } from '../core/define/context.js';
-import { describeError, UnreachableError } from '../core/errors.js';
+import { describeError, InputError, UnreachableError } from '../core/errors.js';
+import { Connection } from './connection/connection.js';
+import { pinSettings } from './connection/settings.js';
+import { engineTypes, plainTypes } from './connection/value-types.js';
 
 /** Where the engine's statements run. Its queries give bigints as numbers and instants as epoch milliseconds. */
 export interface Db {
@@ -27,32 +30,6 @@ export interface TransactionOptions {
   signal?: AbortSignal;
 }
 
-const { INT8, NUMERIC, DATE, TIMESTAMP, TIMESTAMPTZ } = pg.types.builtins;
-
-const engineTypes = new pg.TypeOverrides();
-engineTypes.setTypeParser(INT8, Number);
-engineTypes.setTypeParser(NUMERIC, Number);
-engineTypes.setTypeParser(TIMESTAMPTZ, (text: string) =>
-  Number((pg.types.getTypeParser(TIMESTAMPTZ) as (text: string) => Date)(text)),
-);
-
-// `pg` would make these Dates in the host's zone, which shifts them.
-const plainTypes = new pg.TypeOverrides();
-for (const type of [DATE, TIMESTAMP, TIMESTAMPTZ]) plainTypes.setTypeParser(type, String);
-// Likewise for arrays of those, and of numerics, which it would round.
-const ARRAYS = { text: 1009, date: 1182, timestamp: 1115, timestamptz: 1185, numeric: 1231 };
-const parseTexts = plainTypes.getTypeParser(ARRAYS.text) as unknown as (text: string) => string[];
-for (const type of Object.values(ARRAYS)) plainTypes.setTypeParser(type, parseTexts);
-
-class Client extends pg.Client {
-  constructor(config?: pg.ClientConfig) {
-    // Set here, since on the pool it would also limit the wait for a free connection.
-    super({ ...config, connectionTimeoutMillis: 4000 });
-    // The statement in flight reports a lost connection. Without a listener it would crash the process too.
-    this.on('error', () => {});
-  }
-}
-
 const statementNames = new Map<string, string>();
 
 function prepared(text: string): string {
@@ -62,13 +39,16 @@ function prepared(text: string): string {
 
 export class Database implements Db {
   readonly #pool: pg.Pool;
+  #isPoolerChecked = false;
 
   constructor(
     private readonly url: string,
     connections: number,
   ) {
     this.#pool = new pg.Pool({
-      Client,
+      Client: Connection,
+      // eslint-disable-next-line @typescript-eslint/no-misused-promises -- The pool awaits it, whatever its type says.
+      onConnect: (connection) => this.#setUp(connection as Connection),
       connectionString: url,
       max: connections,
       keepAlive: true,
@@ -94,7 +74,7 @@ export class Database implements Db {
 
   /** Lends one connection. Losing it is an `UnreachableError`, whatever `work` made of that. */
   async session<T>(work: (session: Session) => Promise<T>, signal?: AbortSignal): Promise<T> {
-    const client = await this.#pool.connect().catch((error: unknown) => this.#unreachable(error));
+    const client = await this.#connect();
     let isBroken = false;
     let isLent = true;
     // Code that outlives its session would otherwise write after the rollback, outside any transaction.
@@ -102,9 +82,10 @@ export class Database implements Db {
       if (!isLent) throw new Error('The database session has ended');
       return client;
     };
+    let terminating: Promise<void> | undefined;
     const terminate = (): void => {
       isBroken = true;
-      void this.#terminate(client);
+      terminating = client.terminate();
     };
     signal?.addEventListener('abort', terminate);
     try {
@@ -117,6 +98,7 @@ export class Database implements Db {
       throw error;
     } finally {
       signal?.removeEventListener('abort', terminate);
+      await terminating;
       client.release(isBroken);
     }
   }
@@ -125,18 +107,21 @@ export class Database implements Db {
     return this.#pool.end();
   }
 
-  /** Closing the socket is not enough: a backend that waits on a lock never notices. */
-  async #terminate(victim: pg.PoolClient): Promise<void> {
-    const { processID } = victim as unknown as { processID: number };
-    const client = new Client({ connectionString: this.url });
+  async #connect(): Promise<Connection & pg.PoolClient> {
     try {
-      await client.connect();
-      await client.query('select pg_terminate_backend($1)', [processID]);
-    } catch {
-      // The server is gone, and the session with it.
-    } finally {
-      await client.end();
+      return (await this.#pool.connect()) as Connection & pg.PoolClient;
+    } catch (error) {
+      if (error instanceof InputError) throw error;
+      this.#unreachable(error);
     }
+  }
+
+  async #setUp(connection: Connection): Promise<void> {
+    await connection.identify();
+    // Before the settings, which would otherwise stay on a session that other programs use.
+    if (connection.isPooled && !this.#isPoolerChecked) await connection.requireOwnSession();
+    this.#isPoolerChecked = true;
+    await pinSettings(connection);
   }
 
   #unreachable(error: unknown): never {
