@@ -1,11 +1,12 @@
-FROM node:22.22.0-bookworm-slim AS build
+FROM node:24.24.0-bookworm-slim AS build
 WORKDIR /app
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
 COPY . .
-RUN npm run build && npm prune --omit=dev --ignore-scripts
+# The optional peers, such as BigQuery's client, become required ones, so that pruning keeps them.
+RUN npm run build && npm pkg delete devDependencies peerDependenciesMeta && npm prune --ignore-scripts
 
-FROM node:22.22.0-bookworm-slim
+FROM node:24.24.0-bookworm-slim
 # Temporal's native client takes its trusted roots from the system.
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates && rm -rf /var/lib/apt/lists/*
 WORKDIR /app

@@ -11,6 +11,20 @@ x-tidemark: &tidemark
     BILLING_API_URL: ${BILLING_API_URL:-http://sandbox:8235}
     BILLING_API_KEY: ${BILLING_API_KEY:-sandbox}
     BILLING_QUOTA: ${BILLING_QUOTA:-500/24h}
+    # Those without a value are passed on from the shell or from .env, if they are set there.
+    TIDEMARK_ACTOR:
+    TIDEMARK_ALERT_WEBHOOK:
+    TIDEMARK_LOG_LEVEL:
+    TIDEMARK_WORKER_SLOTS:
+    TLC_SOURCE:
+    TAXI_BIGQUERY_DATASET:
+    GOOGLE_APPLICATION_CREDENTIALS:
+    GOOGLE_CLOUD_PROJECT:
+    AWS_ACCESS_KEY_ID:
+    AWS_SECRET_ACCESS_KEY:
+    AWS_SESSION_TOKEN:
+    AWS_REGION:
+    AWS_ENDPOINT_URL:
 
 x-temporal-tools: &temporal-tools
   image: temporalio/admin-tools:1.31.0

@@ -8,6 +8,8 @@ import { startServer, type LocalServer, type ServerOptions } from './server.js';
 export interface PostgresOptions extends ServerOptions {
   /** Server settings, such as `{ fsync: 'off' }`. */
   settings?: Record<string, string | number>;
+  /** The major version for a new cluster. Default: whichever is installed. */
+  major?: number;
 }
 
 export interface LocalPostgres extends LocalServer {
@@ -25,9 +27,10 @@ export async function startPostgres(options: PostgresOptions): Promise<LocalPost
   const account = serverAccount();
   const cluster = await placeCluster(resolve(options.directory), account);
   const data = join(cluster, 'data');
-  const major = existsSync(data) ? Number(readFileSync(join(data, 'PG_VERSION'), 'utf8')) : undefined;
+  const isNew = !existsSync(data);
+  const major = isNew ? options.major : Number(readFileSync(join(data, 'PG_VERSION'), 'utf8'));
   const command = await findProgram({ ...postgresProgram(major), account }, options.say);
-  if (major === undefined) await createCluster(cluster, command, account);
+  if (isNew) await createCluster(cluster, command, account);
 
   const settings = Object.entries({
     listen_addresses: LOOPBACK,

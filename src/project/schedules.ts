@@ -6,13 +6,14 @@ import { workflowIds, WORKFLOWS, type TickInput } from '../protocol.js';
 import { now as readClock, type Session } from '../store/database.js';
 import { deleteSchedule, lockSchedule, notePaused, saveSchedule, writeOffTicks } from '../store/schedules.js';
 import { ignoring, type Temporal } from './temporal.js';
+import { canonicalZone } from './zones.js';
 
 function optionsFor({ name, schedule }: Pipeline, project: string): ScheduleOptions {
   const { cron, catchupWindow } = schedule!;
   return {
     scheduleId: workflowIds.schedule(project, name),
     spec: {
-      timezone: cron.zone,
+      timezone: canonicalZone(cron.zone),
       // Temporal's cron needs both days to match. Two calendars give the "either" that Unix means.
       calendars: cron.days.map(({ daysOfMonth, daysOfWeek }) => ({
         comment: cron.text,
@@ -77,7 +78,7 @@ export async function applySchedule(
     earlier !== undefined &&
     describe(earlier) === describe(state) &&
     found.spec.calendars?.[0]?.comment === state.cron &&
-    found.spec.timezone === state.zone &&
+    canonicalZone(found.spec.timezone ?? 'UTC') === canonicalZone(state.zone) &&
     found.policies.overlap === policies!.overlap &&
     found.policies.catchupWindow === state.catchupWindow;
   if (isInLine) return { state };

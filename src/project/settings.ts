@@ -18,7 +18,7 @@ export function findUpward(names: readonly string[], directory = resolve()): str
 
 /** Adds `.env` to the process's environment, where configs read it. What is already set wins. */
 export function loadDotEnv(): void {
-  addToEnvironment('.env');
+  for (const [name, value] of Object.entries(readEnvFile('.env'))) process.env[name] ??= value;
 }
 
 /** The environment, then `.env`, then what a running `tidemark dev` has published. */
@@ -26,8 +26,15 @@ export function loadSettings(overrides: Env = {}): Env {
   loadDotEnv();
   const given = { ...process.env, ...overrides };
   const devFile = given.DATABASE_URL && given.TEMPORAL_ADDRESS ? undefined : findUpward([DEV_ENV_FILE]);
-  if (devFile) addToEnvironment(devFile);
-  return { ...process.env, ...overrides };
+  if (devFile) {
+    for (const [name, value] of Object.entries(readEnvFile(devFile))) process.env[name] ||= value;
+  }
+  // Templates and containers leave variables empty. To Temporal's client, an empty key is a key, and turns TLS on.
+  const isBlank = ([name, value]: [string, string | undefined]): boolean =>
+    name.startsWith('TEMPORAL_') && !value?.trim();
+  return Object.fromEntries(
+    Object.entries({ ...process.env, ...overrides }).filter((entry) => !isBlank(entry)),
+  );
 }
 
 /** The settings in a file such as `.env`. None if it is absent. */
@@ -43,8 +50,4 @@ export function defaultActor(env: Env): string {
     // A container's user may have no name.
     return `uid ${process.getuid?.()}`;
   }
-}
-
-function addToEnvironment(path: string): void {
-  for (const [name, value] of Object.entries(readEnvFile(path))) process.env[name] ??= value;
 }

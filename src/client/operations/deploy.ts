@@ -38,6 +38,7 @@ export async function deploy(
 async function apply(project: Project, db: Db, author: Author, dryRun: boolean): Promise<DeployReport> {
   const { config } = project;
   const { applySchedule, removeSchedule } = await import('../../project/schedules.js');
+  const { compareZoneData } = await import('../../project/zones.js');
   const changes: string[] = [];
   const note = async (db: Db, detail: string, pipeline?: string): Promise<void> => {
     changes.push(detail);
@@ -54,10 +55,12 @@ async function apply(project: Project, db: Db, author: Author, dryRun: boolean):
   const scheduled = config.pipelines.filter(({ schedule }) => schedule);
 
   const schedules: DeployReport['schedules'] = [];
+  const inTemporal: Pipeline[] = [];
   for (const pipeline of scheduled) {
     await db.transaction(async (session) => {
       const { state, change } = await applySchedule(session, temporal, pipeline, dryRun);
       if (change) await note(session, change, pipeline.name);
+      if (!change || !dryRun) inTemporal.push(pipeline);
       schedules.push({
         pipeline: pipeline.name,
         paused: state.paused,
@@ -73,6 +76,7 @@ async function apply(project: Project, db: Db, author: Author, dryRun: boolean):
   }
 
   warnings.push(...scheduled.flatMap((pipeline) => scheduleWarnings(pipeline, now)));
+  warnings.push(...(await compareZoneData(temporal, inTemporal, now)));
   return { project: temporal.project, dryRun, changes, warnings, schedules };
 }
 
