@@ -2,6 +2,7 @@ import type { ConnectOptions, Tidemark } from '../core/api/tidemark.js';
 import { loadConfig } from '../project/load-config.js';
 import { backfillHandle, backfills } from './operations/backfill.js';
 import { deploy, setSchedulePaused } from './operations/deploy.js';
+import { health } from './operations/health.js';
 import { check, history, list, prune, quotas, statistics } from './operations/inspect.js';
 import { plan } from './operations/plan.js';
 import { adopt, invalidate, verify } from './operations/repair.js';
@@ -37,6 +38,7 @@ export async function openClient({ config, env: overrides, actor }: ConnectOptio
     invalidate: (pipeline, request) => invalidate(project, pipeline, request),
     prune: (options) => prune(project, options),
     statistics: () => statistics(project),
+    health: () => health(project),
     close: () => project.close(),
   };
 }

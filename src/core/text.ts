@@ -31,3 +31,10 @@ export function someOf(items: readonly string[], shown = 5): string {
 export function iso(instant: number): string {
   return new Date(instant).toISOString();
 }
+
+/** Rewrites each instant that `iso` has put in a message. */
+export function withInstants(message: string, rewrite: (instant: string) => string): string {
+  return message.replace(/(?<![\w'"=/])\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z/g, (instant) =>
+    Number.isNaN(Date.parse(instant)) ? instant : rewrite(instant),
+  );
+}

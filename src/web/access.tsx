@@ -1,36 +1,49 @@
 // Who may use the page: this machine's browser, or whoever holds the token. Never another site.
 
+import { createHmac } from 'node:crypto';
 import { Hono, type Context, type MiddlewareHandler } from 'hono';
-import { getSignedCookie, setSignedCookie } from 'hono/cookie';
+import { deleteCookie, getSignedCookie, setSignedCookie } from 'hono/cookie';
 import { HTTPException } from 'hono/http-exception';
 import { timingSafeEqual } from 'hono/utils/buffer';
 import { quote } from '../core/text.js';
 import { defaultActor } from '../project/settings.js';
-import { readFields } from './fields.js';
+import { readFields, type Fields } from './fields.js';
 import { isLoopback } from './loopback.js';
-import { SignIn } from './pages/sign-in.js';
+import { NAME_LENGTH, SignIn } from './pages/sign-in.js';
+import { render, type PageEnv } from './setting.js';
 
-export interface Visitor {
-  /** `actor` is what the record says of this visitor's changes. */
-  Variables: { actor: string };
-}
+const actorNamed = (name: string): string => `${name} (status page)`;
 
-const COOKIE = 'tidemark_session';
-const NAME_LENGTH = 60;
-const actorNamed = (name: string): string => (name ? `${name} (status page)` : 'status page');
+export function access(token: string | undefined): Hono<PageEnv> {
+  const app = new Hono<PageEnv>();
+  if (!token) return app.use(thisMachineOnly);
+  // Browsers share cookies among a host's ports, so each token has a cookie of its own.
+  const cookie = `tidemark_${createHmac('sha256', token).update('cookie').digest('hex').slice(0, 12)}`;
 
-export function access(token: string | undefined): Hono<Visitor> {
-  if (!token) return new Hono<Visitor>().use(thisMachineOnly);
-  return new Hono<Visitor>().use(async (c, next) => {
-    const name = await signedInAs(c, token);
-    if (name === undefined) return signIn(c, token);
+  app.post('/sign-out', (c) => {
+    deleteCookie(c, cookie);
+    return c.redirect('/', 303);
+  });
+  return app.use(async (c, next) => {
+    if (await hasBearer(c, token)) {
+      c.set('actor', 'status page');
+      return next();
+    }
+    const fields = c.req.method === 'POST' ? await readFields(c) : {};
+    // The cookie is signed with the token and doesn't hold it, so a new token signs everyone out.
+    const name = await getSignedCookie(c, token, cookie);
+    // Another tab may have signed in since this one showed the form.
+    const isSigningIn = fields.token !== undefined || fields.action === 'sign-in';
+    if (isSigningIn) return signIn(c, fields, token, cookie);
+    if (!name) return askToSignIn(c, '', {});
+    c.set('name', name);
     c.set('actor', actorNamed(name));
     return next();
   });
 }
 
 /** Another site can point a name of its own at 127.0.0.1, but its requests then carry that name. */
-const thisMachineOnly: MiddlewareHandler<Visitor> = (c, next) => {
+const thisMachineOnly: MiddlewareHandler<PageEnv> = (c, next) => {
   const { hostname } = new URL(c.req.url);
   if (!isLoopback(hostname)) {
     const message = `Expected a request for localhost, got one for ${quote(hostname)}. Any other name needs a token.`;
@@ -40,23 +53,26 @@ const thisMachineOnly: MiddlewareHandler<Visitor> = (c, next) => {
   return next();
 };
 
-async function signedInAs(c: Context, token: string): Promise<string | undefined> {
+async function hasBearer(c: Context, token: string): Promise<boolean> {
   const [, bearer] = /^Bearer +(.+)$/i.exec(c.req.header('Authorization') ?? '') ?? [];
-  if (bearer && (await timingSafeEqual(bearer, token))) return '';
-  // The cookie is signed with the token and doesn't hold it, so a new token signs everyone out.
-  const session = await getSignedCookie(c, token, COOKIE);
-  return session ? new URLSearchParams(session).get('name')! : undefined;
+  return bearer !== undefined && timingSafeEqual(bearer, token);
 }
 
 /** The form stands in for whatever page was asked for, and posts to it, so a link survives signing in. */
-async function signIn(c: Context, token: string): Promise<Response> {
-  const fields = await readFields(c);
-  const name = (fields.name ?? '').slice(0, NAME_LENGTH);
-  if (fields.token === undefined || !(await timingSafeEqual(fields.token, token))) {
-    c.header('WWW-Authenticate', 'Bearer');
-    return c.html(<SignIn name={name} refused={fields.token !== undefined} />, 401);
-  }
-  await setSignedCookie(c, COOKIE, new URLSearchParams({ name }).toString(), token, {
+function askToSignIn(c: Context<PageEnv>, name: string, errors: Fields): Response | Promise<Response> {
+  c.header('WWW-Authenticate', 'Bearer');
+  return render(c, <SignIn form={{ fields: { name }, errors }} />, 401);
+}
+
+async function signIn(c: Context<PageEnv>, fields: Fields, token: string, cookie: string): Promise<Response> {
+  const name = (fields.name ?? '').replace(/\p{Cc}/gu, '');
+  const errors: Fields = {};
+  if (!/[\p{L}\p{N}]/u.test(name) || name.length > NAME_LENGTH)
+    errors.name = `Give a name of up to ${NAME_LENGTH} characters. It goes on the record of what you do.`;
+  if (!(await timingSafeEqual(fields.token ?? '', token))) errors.token = 'That is not the token.';
+  if (errors.name || errors.token) return askToSignIn(c, name, errors);
+
+  await setSignedCookie(c, cookie, name, token, {
     httpOnly: true,
     sameSite: 'Lax',
     secure: c.req.header('Origin')?.startsWith('https:') ?? false,

@@ -11,15 +11,22 @@ import { assets } from './assets.js';
 import { collectMetrics } from './metrics.js';
 import { Trouble } from './pages/trouble.js';
 import { routes } from './routes.js';
+import { render, zoneOf, type PageEnv } from './setting.js';
 
 /** Room for a list of the most keys that a backfill may have. */
 const BODY_MIB = 4;
 const SELF = ["'self'"];
 const NONE = ["'none'"];
 
-export function createApp(tidemark: Tidemark, token: string | undefined): Hono {
-  const app = new Hono().onError(explain).notFound((c) => explain(refusal(404, 'There is no such page.'), c));
+export function createApp(tidemark: Tidemark, token: string | undefined): Hono<PageEnv> {
+  const app = new Hono<PageEnv>();
+  const zone = zoneOf(tidemark.config);
+  app.onError(explain).notFound((c) => explain(refusal(404, 'There is no such page.'), c));
 
+  app.use(async (c, next) => {
+    c.set('zone', zone);
+    await next();
+  });
   app.use(
     secureHeaders({
       contentSecurityPolicy: {
@@ -37,10 +44,14 @@ export function createApp(tidemark: Tidemark, token: string | undefined): Hono {
       referrerPolicy: 'same-origin',
       strictTransportSecurity: false,
     }),
-    csrf(),
+    csrf({ origin: isOwnOrigin }),
     bodyLimit({
       maxSize: BODY_MIB * 2 ** 20,
-      onError: (c) => explain(refusal(413, `A form may be ${BODY_MIB} MiB at most. Try a range of keys.`), c),
+      onError: (c) =>
+        explain(
+          refusal(413, `A form may be ${BODY_MIB} MiB at most. Try a range of keys.`),
+          c as Context<PageEnv>,
+        ),
     }),
   );
 
@@ -61,6 +72,12 @@ export function createApp(tidemark: Tidemark, token: string | undefined): Hono {
   return app.route('/', routes(tidemark));
 }
 
+/** Behind a proxy with TLS, a request arrives over HTTP while its origin says HTTPS. */
+function isOwnOrigin(origin: string, c: Context): boolean {
+  const own = new URL(c.req.url);
+  return origin === own.origin || origin === `https://${own.host}`;
+}
+
 function refusal(status: ContentfulStatusCode, message: string): HTTPException {
   return new HTTPException(status, { message });
 }
@@ -72,7 +89,7 @@ function statusOf(error: Error, wasChange: boolean): ContentfulStatusCode {
   return !wasChange && (error.field === 'pipeline' || error.field === 'id') ? 404 : 400;
 }
 
-function explain(error: Error, c: Context): Response | Promise<Response> {
+function explain(error: Error, c: Context<PageEnv>): Response | Promise<Response> {
   const wasChange = c.req.method === 'POST';
   const status = statusOf(error, wasChange);
   if (status === 500) console.error(error);
@@ -82,5 +99,5 @@ function explain(error: Error, c: Context): Response | Promise<Response> {
     ? 'This request came from another site, so nothing was changed.'
     : describeError(error);
   if (c.req.path === '/metrics') return c.text(message, status);
-  return c.html(<Trouble status={status} message={message} wasChange={wasChange} />, status);
+  return render(c, <Trouble status={status} message={message} wasChange={wasChange} />, status);
 }

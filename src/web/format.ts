@@ -1,7 +1,7 @@
 import { DateTime, Duration } from 'luxon';
 import { MINUTE, SECOND } from '../core/time/duration.js';
 import type { BackfillSummary, PartitionStatus, PipelineInfo } from '../core/api/reports.js';
-import { plural } from '../core/text.js';
+import { plural, withInstants } from '../core/text.js';
 
 const LOCALE = 'en-US';
 const CALENDARS = { hour: 'Hourly', day: 'Daily', week: 'Weekly', month: 'Monthly' };
@@ -22,11 +22,16 @@ export function capitalize(text: string): string {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
-/** Always names the zone, since the server's and the reader's may both differ from the pipeline's. */
-export function dateTime(instant: string | number, zone = 'UTC', { seconds = false } = {}): string {
+/** Always names the zone, since the reader's may be another. */
+export function dateTime(instant: string | number, zone: string, { seconds = false } = {}): string {
   const time = DateTime.fromJSDate(new Date(instant), { zone }).setLocale(LOCALE);
-  const year = time.year === DateTime.utc().year ? '' : ' yyyy';
+  const year = time.year === DateTime.local({ zone }).year ? '' : ' yyyy';
   return time.toFormat(`d LLL${year}, HH:mm${seconds ? ':ss' : ''} ZZZZ`);
+}
+
+/** The engine writes for a terminal and a log. This puts its instants in a zone, and drops its asides on flags. */
+export function inPlainWords(message: string, zone: string): string {
+  return withInstants(message, (instant) => dateTime(instant, zone)).replace(/ \(--[a-z][^()]*\)/g, '');
 }
 
 export function relative(instant: string): string {

@@ -2,6 +2,7 @@ import { AggregatorRegistry, type Registry } from 'prom-client';
 import { SECOND } from '../core/time/duration.js';
 import type { PipelineStatus, QuotaStatus, RunStatistics } from '../core/api/reports.js';
 import type { Tidemark } from '../core/api/tidemark.js';
+import { readOverview } from './read/overview.js';
 
 interface Sample {
   labels: Record<string, string | number>;
@@ -13,14 +14,15 @@ const DURATION = 'tidemark_run_duration_seconds';
 
 /** Every figure comes from the ledger, so one scrape covers all workers, and works when none is alive. */
 export async function collectMetrics(tidemark: Tidemark): Promise<Registry> {
-  const [{ pipelines }, statuses, { quotas }, { backfills }, { problems }, statistics] = await Promise.all([
-    tidemark.list(),
-    Promise.all(tidemark.config.pipelines.map((pipeline) => tidemark.status(pipeline))),
+  const [views, { quotas }, { backfills }, statistics] = await Promise.all([
+    readOverview(tidemark),
     tidemark.quotas(),
     tidemark.backfills({ active: true, limit: 10_000 }),
-    tidemark.check(),
     tidemark.statistics(),
   ]);
+  const pipelines = views.map(({ info }) => info);
+  const statuses = views.map(({ status }) => status);
+  const problems = views.flatMap((view) => view.problems);
   const secondsSince = (instant: string): number => Math.round((Date.now() - Date.parse(instant)) / SECOND);
   const perPipeline = (read: (status: PipelineStatus) => number | null): Sample[] =>
     statuses.flatMap((status) => {

@@ -1,10 +1,10 @@
 import { Hono } from 'hono';
+import type { ContentfulStatusCode } from 'hono/utils/http-status';
+import type { BackfillSummary, PipelineInfo } from '../core/api/reports.js';
+import type { Tidemark } from '../core/api/tidemark.js';
 import { findPipeline } from '../core/define/config.js';
 import { InputError } from '../core/errors.js';
-import type { BackfillList, PipelineInfo } from '../core/api/reports.js';
 import { quote } from '../core/text.js';
-import type { Tidemark } from '../core/api/tidemark.js';
-import type { Visitor } from './access.js';
 import { readFields, type Fields } from './fields.js';
 import { paths } from './format.js';
 import { BackfillPage } from './pages/backfill.js';
@@ -12,63 +12,93 @@ import { BackfillsPage } from './pages/backfills.js';
 import { OverviewPage } from './pages/overview.js';
 import { PipelinePage } from './pages/pipeline.js';
 import { StartPage } from './pages/start.js';
-import type { PipelineView } from './parts/health.js';
-import { submit } from './start-work.js';
-import { statusReader } from './status-reader.js';
+import type { SelectedPartition } from './parts/partition-panel.js';
+import { healthReader } from './read/health.js';
+import { readOverview } from './read/overview.js';
+import { statusReader } from './read/status.js';
+import { render, type PageEnv } from './setting.js';
+import { submit, type Outcome } from './start/submit.js';
 
 /** The characters that an id may have. */
 const BACKFILL = '/backfills/:id{[\\w.:-]+}';
 const SHOWN = { recent: 8, backfills: 200, runs: 20 };
 
 /** Each page's forms post to the page's own address. */
-export function routes(tidemark: Tidemark): Hono<Visitor> {
-  const app = new Hono<Visitor>();
+export function routes(tidemark: Tidemark): Hono<PageEnv> {
+  const app = new Hono<PageEnv>();
   const statusOf = statusReader(tidemark);
+  const readHealth = healthReader(tidemark);
 
   async function infoOf(name: string): Promise<PipelineInfo> {
     findPipeline(tidemark.config, name);
     return (await tidemark.list()).pipelines.find((info) => info.name === name)!;
   }
 
-  async function viewsOf(pipelines: PipelineInfo[]): Promise<PipelineView[]> {
-    const { problems } = await tidemark.check();
-    return Promise.all(
-      pipelines.map(async (info) => ({
-        info,
-        status: await statusOf(info.name),
-        problems: problems.filter(({ pipeline }) => pipeline === info.name),
-      })),
-    );
+  /** Those that are in progress, and a few that have ended. */
+  async function recentBackfills(pipeline?: string): Promise<BackfillSummary[]> {
+    const active = await tidemark.backfills({ pipeline, active: true });
+    const { backfills } = await tidemark.backfills({
+      pipeline,
+      limit: active.backfills.length + SHOWN.recent,
+    });
+    return backfills;
   }
 
-  /** All that are in progress, and a few that have ended. */
-  async function recentBackfills(pipeline?: string): Promise<BackfillList> {
-    const active = await tidemark.backfills({ pipeline, active: true });
-    return tidemark.backfills({ pipeline, limit: active.backfills.length + SHOWN.recent });
+  async function select(
+    name: string,
+    key?: string,
+  ): Promise<{ selected?: SelectedPartition; badKey?: string }> {
+    if (key === undefined) return {};
+    try {
+      const period = findPipeline(tidemark.config, name).calendar.parse(key);
+      const { runs } = await tidemark.history(name, { key, limit: SHOWN.runs });
+      return { selected: { period, runs } };
+    } catch (error) {
+      if (error instanceof InputError) return { badKey: error.message };
+      throw error;
+    }
   }
+
+  app.on('GET', ['/', '/pipelines/*', '/backfills/*'], async (c, next) => {
+    c.set('health', await readHealth());
+    await next();
+  });
 
   app.get('/', async (c) => {
-    const [{ pipelines }, { backfills, workers }, { quotas }] = await Promise.all([
-      tidemark.list(),
+    const { q, page } = await readFields(c);
+    const [pipelines, backfills, { quotas }] = await Promise.all([
+      readOverview(tidemark),
       recentBackfills(),
       tidemark.quotas(),
     ]);
-    const views = await viewsOf(pipelines);
-    return c.html(<OverviewPage pipelines={views} backfills={backfills} quotas={quotas} workers={workers} />);
+    return render(
+      c,
+      <OverviewPage pipelines={pipelines} backfills={backfills} quotas={quotas} search={q} page={page} />,
+    );
   });
 
   app.get('/pipelines/:name', async (c) => {
     const info = await infoOf(c.req.param('name'));
     const { key, page } = await readFields(c);
-    const period = key ? findPipeline(tidemark.config, info.name).calendar.parse(key) : undefined;
-    const [[view], { backfills }, { events }, selected] = await Promise.all([
-      viewsOf([info]),
+    const [status, checked, backfills, { events }, { selected, badKey }] = await Promise.all([
+      statusOf(info.name),
+      tidemark.check(),
       recentBackfills(info.name),
       tidemark.history(info.name, { limit: SHOWN.recent }),
-      period &&
-        tidemark.history(info.name, { key, limit: SHOWN.runs }).then(({ runs }) => ({ period, runs })),
+      select(info.name, key),
     ]);
-    return c.html(<PipelinePage {...view!} {...{ backfills, events, selected, page }} />);
+    const problems = checked.problems.filter(({ pipeline }) => pipeline === info.name);
+    return render(
+      c,
+      <PipelinePage
+        view={{ info, status, problems }}
+        backfills={backfills}
+        events={events}
+        selected={selected}
+        badKey={badKey}
+        page={page}
+      />,
+    );
   });
 
   app.post('/pipelines/:name', async (c) => {
@@ -86,22 +116,25 @@ export function routes(tidemark: Tidemark): Hono<Visitor> {
     const confirmedBy = c.req.method === 'POST' && fields.action === 'start' ? c.var.actor : undefined;
     const outcome = fields.mode ? await submit(tidemark, info, fields, confirmedBy) : {};
     if (outcome.started) return c.redirect(paths.backfill(outcome.started), 303);
+    c.set('health', c.var.health ?? (await readHealth().catch(() => undefined)));
     const dependents = tidemark.config.pipelines
       .filter(({ after }) => after.some(({ name }) => name === info.name))
       .map(({ name }) => name);
-    if (outcome.error) c.status(outcome.error instanceof InputError ? 400 : 503);
-    if (outcome.changed) c.status(409);
-    return c.html(<StartPage {...{ info, dependents, fields, outcome }} />);
+    return render(
+      c,
+      <StartPage info={info} dependents={dependents} fields={fields} outcome={outcome} />,
+      statusCodeOf(outcome),
+    );
   });
 
   app.get('/backfills', async (c) => {
     const { pipeline } = await readFields(c);
     const { backfills } = await tidemark.backfills({ pipeline, limit: SHOWN.backfills });
-    return c.html(<BackfillsPage backfills={backfills} pipeline={pipeline} limit={SHOWN.backfills} />);
+    return render(c, <BackfillsPage backfills={backfills} pipeline={pipeline} limit={SHOWN.backfills} />);
   });
 
   app.get(BACKFILL, async (c) =>
-    c.html(<BackfillPage backfill={await tidemark.backfill(c.req.param('id')).show()} />),
+    render(c, <BackfillPage backfill={await tidemark.backfill(c.req.param('id')).show()} />),
   );
 
   app.post(BACKFILL, async (c) => {
@@ -113,6 +146,12 @@ export function routes(tidemark: Tidemark): Hono<Visitor> {
   });
 
   return app;
+}
+
+function statusCodeOf({ errors = [], changed }: Outcome): ContentfulStatusCode {
+  if (changed) return 409;
+  if (errors.length === 0) return 200;
+  return errors[0] instanceof InputError ? 400 : 503;
 }
 
 function actionOf<Action extends string>({ action = '' }: Fields, known: Action[]): Action {

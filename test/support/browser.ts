@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import { chromium, type Browser } from 'playwright-core';
+import { chromium, type Browser, type BrowserContextOptions } from 'playwright-core';
 import { expect, onTestFinished } from 'vitest';
 
 const NAMES = ['chromium', 'chromium-browser', 'google-chrome'];
@@ -28,8 +28,8 @@ export function launchBrowser() {
 }
 
 /** A tab for one test, which fails if a script throws, the page's policy is broken or another host is asked. */
-export async function openTab(browser: Browser, url: string) {
-  const page = await browser.newPage({ baseURL: url });
+export async function openTab(browser: Browser, url: string, options: BrowserContextOptions = {}) {
+  const page = await browser.newPage({ baseURL: url, ...options });
   const faults: string[] = [];
   page.setDefaultTimeout(60_000);
   page.on('pageerror', (error) => faults.push(error.message));
@@ -52,10 +52,10 @@ export async function openTab(browser: Browser, url: string) {
     sees: (text: string | RegExp) => page.getByText(text).filter({ visible: true }).first().waitFor(),
     button: (name: string | RegExp) => page.getByRole('button', { name, exact: true }),
     field: (label: string) => page.getByLabel(label, { exact: true }).filter({ visible: true }),
-    /** What is said beside the field that was refused. */
+    /** What is said beside the first field that was refused. */
     async fault() {
-      const name = await page.locator('[aria-invalid]').getAttribute('name');
-      return [name, await page.locator('.field:has([aria-invalid]) .error').innerText()];
+      const name = await page.locator('[aria-invalid]').first().getAttribute('name');
+      return [name, await page.locator('.field:has([aria-invalid]) .error').first().innerText()];
     },
   });
 }

@@ -74,12 +74,9 @@ describe.skipIf(noBrowser)('the status page in a browser', () => {
     await page.field('count').fill('0');
     await page.button('Preview the plan').click();
     expect(await page.fault()).toEqual(['from', "Expected YYYY-MM, got '2023-1'. Did you mean '2023-01'?"]);
+    await page.sees('Expected at least 1, got 0.');
 
     await page.field('From').fill('2023-01');
-    await page.button('Preview the plan').click();
-    await page.sees('Expected at least 1, got 0.');
-    expect((await page.fault())[0]).toBe('params.count');
-
     await page.field('count').fill('2');
     await page.button('Preview the plan').click();
     await page.sees('2023-01 to 2023-03');

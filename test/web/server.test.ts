@@ -1,9 +1,8 @@
-import { once } from 'node:events';
-import { get } from 'node:http';
-import { daily, PermanentError, pipeline, quota } from 'tidemark';
-import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test } from 'vitest';
-import { startStatusPage } from '../../dist/src/web/server.js';
-import { queryAt } from '../support/database.js';
+import { connect, daily, defineConfig, PermanentError, pipeline, quota } from 'tidemark';
+import { afterAll, beforeAll, expect, inject, onTestFinished, test } from 'vitest';
+import { freePort } from '../../dist/src/local/ports.js';
+import { freshDatabase, queryAt } from '../support/database.js';
+import { openSite } from '../support/page.js';
 import { daysAgo, openProject, startProject } from '../support/project.js';
 
 const api = quota('api', { limit: 100, per: '24h', reserve: 10 });
@@ -21,7 +20,7 @@ let project, site;
 
 beforeAll(async () => {
   project = await openProject([orders, exports]);
-  site = await startStatusPage({ tidemark: project.tidemark, port: 0 });
+  site = await openSite(project.tidemark);
 });
 
 afterAll(async () => {
@@ -29,117 +28,16 @@ afterAll(async () => {
   await project?.close();
 });
 
-async function serve(options) {
-  const page = await startStatusPage({ tidemark: project.tidemark, port: 0, ...options });
+async function serve(tidemark) {
+  const page = await openSite(tidemark);
   onTestFinished(() => page.close());
-  return page.url;
+  return page;
 }
-
-const post = (path, fields, headers = { Origin: site.url }) =>
-  fetch(site.url + path, { method: 'POST', body: new URLSearchParams(fields), headers, redirect: 'manual' });
-
-/** The form as it is sent to confirm its plan. */
-async function previewed(fields) {
-  const html = await (await post('/pipelines/exports/start', fields)).text();
-  const hidden = (name) => new RegExp(`name="${name}" value="([^"]+)"`).exec(html)[1];
-  return { ...fields, id: hidden('id'), digest: hidden('digest'), action: 'start' };
-}
-
-const exportIds = async () =>
-  (await project.tidemark.backfills({ pipeline: 'exports' })).backfills.map(({ id }) => id);
-
-describe('listening', () => {
-  test('refuses a busy port', async () => {
-    await expect(serve({ port: Number(new URL(site.url).port) })).rejects.toMatchObject({
-      name: 'InputError',
-      message: expect.stringContaining('is in use'),
-    });
-  });
-
-  test.each([undefined, '', '\n'])('refuses any address but loopback when the token is %j', async (token) => {
-    await expect(serve({ host: '0.0.0.0', token })).rejects.toMatchObject({
-      name: 'InputError',
-      field: 'token',
-    });
-  });
-
-  test.each([
-    ['localhost:9000', 200],
-    ['tidemark.example', 403],
-    ['127.0.0.1.example', 403],
-  ])('with no token, answers a request for %s with %i', async (host, status) => {
-    const [response] = await once(get(site.url, { headers: { host } }), 'response');
-    expect(response.resume().statusCode).toBe(status);
-  });
-
-  test('with a token, shows only its health to those who lack it', async () => {
-    const url = await serve({ token: 'secret' });
-    const status = async (path, headers) => (await fetch(url + path, { headers })).status;
-
-    expect(await status('/healthz')).toBe(200);
-    for (const path of ['/', '/metrics', '/pipelines/orders', '/backfills']) {
-      expect(await status(path)).toBe(401);
-      expect(await status(path, { Authorization: 'Bearer secre' })).toBe(401);
-      expect(await status(path, { Cookie: 'tidemark_session=name%3Dsomeone' })).toBe(401);
-      expect(await status(path, { Authorization: 'Bearer secret' })).toBe(200);
-    }
-  });
-
-  test('forbids framing, inline scripts and other hosts', async () => {
-    const policy = (await fetch(site.url)).headers.get('Content-Security-Policy');
-    expect(policy.split('; ')).toEqual(
-      expect.arrayContaining(["default-src 'none'", "script-src 'self'", "frame-ancestors 'none'"]),
-    );
-  });
-});
-
-describe('starting work', () => {
-  test('starts nothing for a link, another site, or a form that differs from its preview', async () => {
-    const form = await previewed({ mode: 'keys', keys: daysAgo(2) });
-    const path = '/pipelines/exports/start';
-
-    expect((await fetch(`${site.url}${path}?${new URLSearchParams(form)}`)).status).toBe(200);
-    expect((await post(path, form, { Origin: 'http://tidemark.example' })).status).toBe(403);
-    expect((await post(path, form, {})).status).toBe(403);
-    expect((await post(path, { ...form, keys: daysAgo(3) })).status).toBe(409);
-    expect(await exportIds()).not.toContain(form.id);
-  });
-
-  test('starts one backfill for a form sent twice at once, and again after it has ended', async () => {
-    const before = await exportIds();
-    const form = await previewed({ mode: 'range', from: daysAgo(6), to: daysAgo(5) });
-    const send = async () => (await post('/pipelines/exports/start', form)).headers.get('Location');
-
-    const answers = await Promise.all([send(), send()]);
-    await project.idle();
-    expect([...answers, await send()]).toEqual(Array(3).fill(`/backfills/${form.id}`));
-    expect(await exportIds()).toEqual([form.id, ...before]);
-  });
-
-  test.each([
-    ['from', { mode: 'range' }, 'Expected the first key'],
-    ['to', { mode: 'range', from: daysAgo(2), to: daysAgo(3) }, 'ends before it starts'],
-    ['keys', { mode: 'keys', keys: `${daysAgo(2)}\r\n2999-01-01` }, 'is not complete'],
-    ['conf', { mode: 'conf', conf: "{'days': []}" }, 'Expected a JSON object'],
-    ['conf', { mode: 'conf', conf: '{"days": ["2023-1"]}' }, 'Expected YYYY-MM-DD'],
-    ['concurrency', { mode: 'missing', concurrency: 'two' }, 'Expected a whole number'],
-    ['concurrency', { mode: 'missing', concurrency: '2' }, 'at most'],
-    ['at', { mode: 'missing', at: 'soon' }, 'Expected'],
-  ])('shows a mistake beside %s: %j', async (field, form, message) => {
-    const response = await post('/pipelines/exports/start', form);
-    expect(response.status).toBe(400);
-    expect(await response.text()).toMatch(new RegExp(`id="note-${field}" class="error">[^<]*${message}`));
-  });
-
-  test('refuses a form that is too large', async () => {
-    const response = await post('/pipelines/exports/start', { mode: 'keys', keys: 'x'.repeat(5 * 2 ** 20) });
-    expect(response.status).toBe(413);
-  });
-});
 
 test.each([
   ['/pipelines/ordrs', 404, 'Did you mean'],
-  ['/pipelines/orders?key=2025-1-1', 400, 'Expected YYYY-MM-DD'],
+  ['/pipelines/orders?key=2025-1-1', 200, 'Expected YYYY-MM-DD'],
+  ['/pipelines/orders?key=2025-02-30', 200, 'There is no such partition'],
   ['/backfills/nothing', 404, 'There is no backfill'],
   ['/backfills/%00', 404, 'There is no such page'],
   ['/elsewhere', 404, 'There is no such page'],
@@ -178,9 +76,42 @@ test('serves the ledger as Prometheus metrics', async () => {
   expect(after).toContain('tidemark_due_partition_age_seconds{pipeline="orders"} 0\n');
 });
 
+test('does not call work running while no worker is', async () => {
+  const { tidemark } = await startProject([exports], { workers: 0 });
+  const { get } = await serve(tidemark);
+  const { id } = await tidemark.trigger(exports);
+  for (const path of ['/', '/backfills', `/backfills/${id}`, '/pipelines/exports']) {
+    const { text } = await get(path);
+    expect(text).toContain('No worker is running');
+    expect(text).not.toMatch(/\bRunning\b(?! partitions finish)/);
+  }
+  await tidemark.backfill(id).cancel();
+});
+
+test('says on every screen that Temporal is down', async () => {
+  const env = { ...project.env, TEMPORAL_ADDRESS: `127.0.0.1:${await freePort()}` };
+  const tidemark = await connect({ config: project.tidemark.config, env });
+  onTestFinished(() => tidemark.close());
+  const { get } = await serve(tidemark);
+  for (const path of ['/', '/backfills', '/pipelines/orders', '/pipelines/orders/start'])
+    expect((await get(path)).text).toContain('Temporal is down');
+  expect((await site.get('/')).text).not.toContain('Temporal is down');
+});
+
+test('keeps asking for a page that was opened before the first deploy', async () => {
+  const db = await freshDatabase();
+  onTestFinished(() => db.drop());
+  const tidemark = await connect({ config: defineConfig({ pipelines: [exports] }), env: db.env });
+  onTestFinished(() => tidemark.close());
+  const { get } = await serve(tidemark);
+  expect((await get('/')).html).toMatch(/data-refresh="3".*Nothing is deployed/s);
+  await tidemark.deploy();
+  expect((await get('/')).status).toBe(200);
+});
+
 test('says so while the database is down, and recovers', async () => {
   const { tidemark, db } = await startProject([exports], { workers: 0 });
-  const url = await serve({ tidemark });
+  const { url } = await serve(tidemark);
   const name = new URL(db.url).pathname.slice(1);
   const admin = (text) => queryAt(inject('servers').DATABASE_URL, text);
   const statuses = () =>

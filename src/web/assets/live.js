@@ -35,7 +35,7 @@ function show(html, ok) {
   if (html === shown) return;
   const page = new DOMParser().parseFromString(html, 'text/html');
   const isOutagePage = main.querySelector('.alone');
-  if (!ok) return isOutagePage || warn(page.querySelector('main [role=alert]').textContent);
+  if (!ok) return isOutagePage || warn(page.querySelector('#trouble')?.textContent ?? '');
   if (isOutagePage) return location.reload();
   shown = html;
   document.title = page.title;

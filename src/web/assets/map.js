@@ -10,14 +10,32 @@ const cells = () => [...main.querySelectorAll('#map a')];
 const cellOf = (event) => event.target.closest('#map a');
 const keyOf = (cell) => new URLSearchParams(cell.search).get('key');
 
-/** The next cell in a direction, past any blanks. */
+/** The next cell along a row, or the nearest in the next row that has any, so that every cell can be reached. */
 function neighbour(cell, [down, right]) {
-  const rows = [...main.querySelectorAll('#map tbody tr')];
-  let row = rows.indexOf(cell.closest('tr'));
-  let column = cell.parentElement.cellIndex;
-  for (let place; (place = rows[(row += down)]?.cells[(column += right)]);) {
-    if (place.firstElementChild) return place.firstElementChild;
+  if (right) {
+    const all = cells();
+    return all[all.indexOf(cell) + right];
   }
+  const rows = [...main.querySelectorAll('#map tbody tr:has(a)')];
+  const row = rows[rows.indexOf(cell.closest('tr')) + down];
+  const distance = (other) => Math.abs(other.parentElement.cellIndex - cell.parentElement.cellIndex);
+  return [...(row?.querySelectorAll('a') ?? [])].sort((a, b) => distance(a) - distance(b))[0];
+}
+
+/** The whole map is one tab stop. */
+function stopAt(cell) {
+  for (const stop of main.querySelectorAll('#map a[tabindex="0"]')) stop.tabIndex = -1;
+  cell.tabIndex = 0;
+}
+
+async function visit(link) {
+  history.replaceState(null, '', link.href);
+  await refresh();
+}
+
+function closePanel(link) {
+  main.querySelector('#map a[aria-current]')?.focus();
+  return visit(link);
 }
 
 function pick(cell, toAnchor) {
@@ -43,14 +61,29 @@ function showPicked() {
 
 main.addEventListener('click', async (event) => {
   const cell = cellOf(event);
-  if (!cell) return;
+  const close = event.target.closest('#close-partition');
+  if (!cell && !close) return;
   event.preventDefault();
+  if (close) return closePanel(close);
   if (event.ctrlKey || event.metaKey || event.shiftKey) return pick(cell, event.shiftKey);
   anchor = keyOf(cell);
-  history.replaceState(null, '', cell.href);
-  await refresh();
-  // In a narrow window the panel is below the map.
-  if (event.detail > 0) main.querySelector('#partition header')?.scrollIntoView({ block: 'nearest' });
+  await visit(cell);
+  // In a narrow window the panel rises over the lower part of the page.
+  cell.scrollIntoView({ block: 'nearest', inline: 'nearest' });
+});
+
+document.addEventListener('keydown', (event) => {
+  if (event.key === ' ' && event.target.matches('#close-partition')) {
+    event.preventDefault();
+    closePanel(event.target);
+  }
+  if (event.key !== 'Escape' || main.querySelector(':popover-open')) return;
+  const close = main.querySelector('#close-partition');
+  if (close) closePanel(close);
+  else if (picked.size > 0) {
+    picked.clear();
+    showPicked();
+  }
 });
 
 main.addEventListener('keydown', (event) => {
@@ -60,19 +93,11 @@ main.addEventListener('keydown', (event) => {
   if (event.key in MOVES) neighbour(cell, MOVES[event.key])?.focus();
   else if (event.key === 'Home' || event.key === 'End') row.at(event.key === 'Home' ? 0 : -1).focus();
   else if (event.key === ' ') pick(cell, event.shiftKey);
-  else if (event.key === 'Escape') {
-    picked.clear();
-    showPicked();
-  } else return;
+  else return;
   event.preventDefault();
 });
 
-main.addEventListener('focusin', (event) => {
-  const cell = cellOf(event);
-  if (!cell) return;
-  for (const stop of main.querySelectorAll('#map a[tabindex="0"]')) stop.tabIndex = -1;
-  cell.tabIndex = 0;
-});
+main.addEventListener('focusin', (event) => cellOf(event) && stopAt(cellOf(event)));
 
 for (const type of ['focusin', 'pointerover']) {
   main.addEventListener(type, (event) => {
@@ -82,7 +107,12 @@ for (const type of ['focusin', 'pointerover']) {
   });
 }
 
-main.addEventListener('refreshed', () => picked.size > 0 && showPicked());
+// A partition that has just become complete arrives as a tab stop of its own.
+main.addEventListener('refreshed', () => {
+  if (picked.size > 0) showPicked();
+  const stop = main.querySelector('#map a:focus') ?? main.querySelector('#map a[tabindex="0"]') ?? cells()[0];
+  if (stop) stopAt(stop);
+});
 
 // In a narrow window the map scrolls sideways. It starts where the open or the newest partition shows.
 const stop = main.querySelector('#map a[tabindex="0"]');

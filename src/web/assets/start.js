@@ -2,10 +2,19 @@
 const plan = document.querySelector('#plan');
 const start = document.querySelector('#start');
 
-document.querySelector('#request').addEventListener('input', () => {
+function markOutdated(isOutdated) {
   if (!start) return;
-  plan.classList.add('outdated');
-  start.disabled = true;
+  plan.classList.toggle('outdated', isOutdated);
+  start.disabled = isOutdated;
+}
+
+document.querySelector('#request').addEventListener('input', () => markOutdated(true));
+
+// Going back brings the later edits back with the earlier plan. The form returns to what that plan is of.
+addEventListener('pageshow', (event) => {
+  if (!start || !event.persisted) return;
+  start.form.reset();
+  markOutdated(false);
 });
 
 // Enter presses a form's first button, which here would only preview the plan again.
@@ -15,5 +24,9 @@ document.querySelector('#field-reason')?.addEventListener('keydown', (event) => 
   start.click();
 });
 
-// In a narrow window the plan is below the form.
-if (start) plan.querySelector('header').scrollIntoView({ block: 'nearest' });
+// The plan is what to read next, and the reason is what follows it. In a narrow window it is below the form.
+if (plan.querySelector('.confirm') && !document.querySelector('[aria-invalid]')) {
+  plan.tabIndex = -1;
+  plan.focus({ preventScroll: true });
+  if (plan.offsetTop > document.querySelector('#request').offsetTop) plan.scrollIntoView();
+}

@@ -1,11 +1,12 @@
 import type { FC } from 'hono/jsx';
 import type { BackfillDetails } from '../../core/api/reports.js';
 import { plural } from '../../core/text.js';
-import { capitalize, dateTime, elapsed, keyRange, number, paths, relative } from '../format.js';
-import { Action, Badge, Facts, Figure, Notice, Params, Relative, TemporalLink } from '../parts/basics.js';
+import { capitalize, elapsed, keyRange, number, paths, relative } from '../format.js';
+import { Action, Badge, Facts, Figure, Notice, Params, TemporalLink } from '../parts/basics.js';
 import { Progress } from '../parts/charts.js';
 import { Card, Heading, Layout } from '../parts/layout.js';
 import { BackfillBadge, EventList, hasEnded } from '../parts/records.js';
+import { Moment, Prose, Time } from '../parts/time.js';
 
 const SHOWN = 50;
 
@@ -50,10 +51,16 @@ export const BackfillPage: FC<Props> = ({ backfill }) => (
                 Id: <code>{backfill.id}</code>,
                 Kind: capitalize(backfill.cause),
                 'Asked by': backfill.actor,
-                Reason: backfill.reason,
-                Asked: dateTime(backfill.createdAt),
+                Reason: backfill.reason && <Prose text={backfill.reason} />,
+                Asked: <Time at={backfill.createdAt} />,
                 Params: Object.keys(backfill.params).length > 0 && <Params params={backfill.params} />,
-                Skipped: backfill.skipped.map(({ why, count }) => `${number(count)} ${why}`).join(', '),
+                Skipped:
+                  backfill.skipped.length > 0 &&
+                  backfill.skipped.map(({ why, count }) => (
+                    <p>
+                      <Prose text={`${plural(count, 'partition')}: ${why}`} />
+                    </p>
+                  )),
               }}
             />
           </div>
@@ -83,10 +90,11 @@ const Steering: FC<Props> = ({ backfill }) => {
         <Action
           action="retry"
           label="Retry"
-          confirm={`Retry ${plural(unfinished, 'partition')}`}
+          confirm={`Retry ${plural(unfinished, 'partition')}${state === 'paused' ? ' and resume' : ''}`}
           primary={!isSteerable}
         >
           Its failed and cancelled partitions are queued again. Those that are done stay as they are.
+          {state === 'paused' && ' This also resumes the backfill, so the rest of it runs too.'}
         </Action>
       )}
       {isSteerable && (
@@ -99,24 +107,26 @@ const Steering: FC<Props> = ({ backfill }) => {
 };
 
 /** Why nothing is moving, if nothing is. */
-const Why: FC<Props> = ({ backfill: { state, workers, pausedItself, waiting, startsAt } }) => {
+const Why: FC<Props> = ({ backfill: { state, pausedItself, waiting, startsAt } }) => {
   const until = state === 'scheduled' ? startsAt : waiting?.until;
   return (
     <>
       {pausedItself && (
         <Notice tone="bad">
-          <b>It paused itself.</b> {pausedItself}
-        </Notice>
-      )}
-      {workers === 0 && (
-        <Notice tone="warn">
-          <b>No worker is running.</b> It will go on once you start one with <code>tidemark worker</code>.
+          <b>It paused itself.</b> <Prose text={pausedItself} />
         </Notice>
       )}
       {(waiting || until) && (
         <Notice tone="info">
-          <b>{capitalize(waiting?.why ?? 'waiting to start')}</b>
-          {until && ` until ${dateTime(until, 'UTC', { seconds: true })}, ${relative(until)}`}
+          <b>
+            <Prose text={capitalize(waiting?.why ?? 'waiting to start')} />
+          </b>
+          {until && (
+            <>
+              {' '}
+              until <Moment at={until} seconds />
+            </>
+          )}
         </Notice>
       )}
     </>
@@ -151,10 +161,10 @@ const Summary: FC<Props> = ({ backfill }) => {
         <Figure label="Requests">{number(backfill.requests)}</Figure>
         {endedAt ? (
           <Figure label="Ended" note={`took ${elapsed(backfill.startsAt, endedAt)}`}>
-            <Relative at={endedAt} />
+            <Time at={endedAt} />
           </Figure>
         ) : (
-          <Figure label="Finishes" note={finishesAt && dateTime(finishesAt)}>
+          <Figure label="Finishes" note={finishesAt && <Time at={finishesAt} />}>
             {finishesAt ? relative(finishesAt) : 'Unknown'}
           </Figure>
         )}
@@ -163,7 +173,7 @@ const Summary: FC<Props> = ({ backfill }) => {
   );
 };
 
-const Partitions: FC<Props> = ({ backfill: { id, state, active, failed } }) => (
+const Partitions: FC<Props> = ({ backfill: { state, active, failed } }) => (
   <>
     {/* It stays between two partitions, so that the page doesn't jump. */}
     {(active.length > 0 || state === 'running') && (
@@ -173,12 +183,15 @@ const Partitions: FC<Props> = ({ backfill: { id, state, active, failed } }) => (
             <li>
               <a href={paths.partition(pipeline, key)}>{key}</a>
               <p>
-                <Badge state={state} /> {step && <code>{step}</code>} <span class="soft">{why}</span>
+                <Badge state={state} /> {step && <code>{step}</code>}{' '}
+                <span class="soft">
+                  <Prose text={why} />
+                </span>
               </p>
             </li>
           ))}
           {active.length === 0 && <li class="soft">Starting the next…</li>}
-          <More id={id} count={active.length} />
+          <More count={active.length} />
         </ul>
       </Card>
     )}
@@ -188,23 +201,18 @@ const Partitions: FC<Props> = ({ backfill: { id, state, active, failed } }) => (
           {failed.slice(0, SHOWN).map(({ pipeline, key, error }) => (
             <li>
               <a href={paths.partition(pipeline, key)}>{key}</a>
-              <pre class="error">{error}</pre>
+              <pre class="error">
+                <Prose text={error} />
+              </pre>
             </li>
           ))}
-          <More id={id} count={failed.length} />
+          <More count={failed.length} />
         </ul>
       </Card>
     )}
   </>
 );
 
-const More: FC<{ id: string; count: number }> = ({ id, count }) => (
-  <>
-    {count > SHOWN && (
-      <li class="soft">
-        <span>{number(count - SHOWN)} more</span>
-        <code>tidemark show {id} --json</code>
-      </li>
-    )}
-  </>
+const More: FC<{ count: number }> = ({ count }) => (
+  <>{count > SHOWN && <li class="soft">{number(count - SHOWN)} more</li>}</>
 );

@@ -2,85 +2,111 @@ import type { FC } from 'hono/jsx';
 import type { BackfillSummary, QuotaStatus } from '../../core/api/reports.js';
 import { plural } from '../../core/text.js';
 import { calendarName, describePartition, number, paths } from '../format.js';
-import { Badge, Empty, Notice, Relative } from '../parts/basics.js';
+import { Badge, Empty } from '../parts/basics.js';
 import { QuotaChart } from '../parts/charts.js';
-import { Freshness, Health, Problems, type PipelineView } from '../parts/health.js';
+import { Freshness, Health, Problems } from '../parts/health.js';
 import { markOf } from '../parts/heat-map.js';
 import { Card, Heading, Layout } from '../parts/layout.js';
+import { pageOf, Paging, Search } from '../parts/paging.js';
 import { InProgress, RecentlyEnded } from '../parts/records.js';
+import { Moment } from '../parts/time.js';
+import type { PipelineView } from '../read/overview.js';
+import { useSetting } from '../setting.js';
+import { isTroubled, troubleFirst } from '../verdict.js';
 
-const STRIP_LENGTH = 21;
+const PAGE_LENGTH = 25;
 
 interface Props {
   pipelines: PipelineView[];
   /** Those that have not ended, then the newest of the rest. */
   backfills: BackfillSummary[];
   quotas: QuotaStatus[];
-  workers: number;
+  search: string | undefined;
+  page: string | undefined;
 }
 
-export const OverviewPage: FC<Props> = ({ pipelines, backfills, quotas, workers }) => (
-  <Layout title="Overview" section="overview" refresh={3}>
-    <Heading
-      title="Overview"
-      note={`${plural(pipelines.length, 'pipeline')}, ${plural(workers, 'worker')}`}
-    />
-    {workers === 0 && (
-      <Notice tone="warn">
-        <b>No worker is running,</b> so nothing will load. Start one with <code>tidemark worker</code>.
-      </Notice>
-    )}
-    {pipelines.map((view) => (
-      <Problems {...view} />
-    ))}
-    <Card id="pipelines" title="Pipelines">
-      {pipelines.length === 0 && (
-        <Empty title="No pipelines yet">
-          Add one to <code>tidemark.config.ts</code>, then run <code>tidemark deploy</code>.
-        </Empty>
+export const OverviewPage: FC<Props> = ({ pipelines, backfills, quotas, search, page }) => {
+  const found = troubleFirst(pipelines.filter((view) => matches(view, search)));
+  const shown = pageOf(found, page, PAGE_LENGTH);
+  const troubled = pipelines.filter(isTroubled).length;
+  const note = [
+    plural(pipelines.length, 'pipeline'),
+    troubled > 0 && `${number(troubled)} to look at`,
+    plural(useSetting().health?.workers ?? 0, 'worker'),
+  ];
+  const inUse = quotas.filter(({ name }) => shown.items.some(({ info }) => info.quotas.includes(name)));
+  return (
+    <Layout title="Overview" section="overview" refresh={3}>
+      <Heading title="Overview" note={note.filter(Boolean).join(', ')} />
+      <Card
+        id="pipelines"
+        title="Pipelines"
+        aside={<Search label="Search pipelines and tables" value={search} />}
+      >
+        {pipelines.length === 0 && (
+          <Empty title="No pipelines yet">
+            Add one to <code>tidemark.config.ts</code>, then run <code>tidemark deploy</code>.
+          </Empty>
+        )}
+        {pipelines.length > 0 && found.length === 0 && (
+          <Empty title="Nothing matches">
+            No pipeline or table is named like that. <a href="/">Show all</a>
+          </Empty>
+        )}
+        <ul class="rows pipelines">
+          {shown.items.map((view) => (
+            <PipelineRow view={view} />
+          ))}
+        </ul>
+        <Paging page={shown} query={{ q: search }} />
+      </Card>
+      <InProgress backfills={backfills} />
+      {inUse.length > 0 && (
+        <div id="quotas" class="tiles">
+          {inUse.map((quota) => (
+            <QuotaCard quota={quota} />
+          ))}
+        </div>
       )}
-      <ul class="rows pipelines">
-        {pipelines.map((view) => (
-          <PipelineRow {...view} />
-        ))}
-      </ul>
-    </Card>
-    <InProgress backfills={backfills} />
-    {quotas.length > 0 && (
-      <div id="quotas" class="tiles">
-        {quotas.map((quota) => (
-          <QuotaCard quota={quota} />
-        ))}
-      </div>
-    )}
-    <RecentlyEnded backfills={backfills} />
-  </Layout>
-);
+      <RecentlyEnded backfills={backfills} />
+    </Layout>
+  );
+};
 
-const PipelineRow: FC<PipelineView> = ({ info, status, problems }) => (
-  <li>
+/** Every word must be somewhere in its name or those of its tables. */
+function matches({ info }: PipelineView, search = ''): boolean {
+  const names = [info.name, ...info.targets].join(' ').toLowerCase();
+  return search
+    .toLowerCase()
+    .split(/\s+/)
+    .every((word) => names.includes(word));
+}
+
+const PipelineRow: FC<{ view: PipelineView }> = ({ view }) => (
+  <li id={`pipeline-${view.info.name}`}>
     <div class="name">
-      <a class="cover" href={paths.pipeline(info.name)}>
-        {info.name}
+      <a class="cover" href={paths.pipeline(view.info.name)}>
+        {view.info.name}
       </a>
-      <Freshness info={info} status={status} problems={problems} />
+      <Freshness view={view} />
       <div class="recent">
         <span class="strip" aria-hidden="true">
-          {status.partitions.slice(-STRIP_LENGTH).map((partition) => (
+          {view.status.partitions.map((partition) => (
             <a
-              href={paths.partition(info.name, partition.key)}
+              href={paths.partition(view.info.name, partition.key)}
               tabindex={-1}
               class={markOf(partition)}
               title={describePartition(partition)}
             />
           ))}
         </span>
-        <span class="soft">{calendarName(info)}</span>
+        <span class="soft">{calendarName(view.info)}</span>
       </div>
     </div>
     <dl>
-      <Health info={info} status={status} />
+      <Health view={view} />
     </dl>
+    <Problems view={view} />
   </li>
 );
 
@@ -105,7 +131,7 @@ const QuotaCard: FC<{ quota: QuotaStatus }> = ({ quota }) => (
         {quota.reserve > 0 && <p class="soft reserve-key">{number(quota.reserve)} reserved for live runs</p>}
         {(quota.heldUntil ?? quota.freesAt) && (
           <p class="soft">
-            More frees up <Relative at={quota.heldUntil ?? quota.freesAt!} />
+            More frees up <Moment at={quota.heldUntil ?? quota.freesAt!} />
           </p>
         )}
       </div>

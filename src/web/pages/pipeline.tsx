@@ -1,35 +1,43 @@
 import type { FC } from 'hono/jsx';
 import type { BackfillSummary, EventRecord, PipelineInfo, PipelineStatus } from '../../core/api/reports.js';
 import { pagesOf, type MapPage } from '../calendar-layout.js';
-import { calendarName, dateTime, keyRange, number, paths } from '../format.js';
+import { calendarName, keyRange, number, paths } from '../format.js';
 import { Action, Empty, Facts, Figure, Notice } from '../parts/basics.js';
 import { BarChart } from '../parts/charts.js';
-import { Freshness, Health, Problems, type PipelineView } from '../parts/health.js';
+import { Freshness, Health, Problems } from '../parts/health.js';
 import { HeatMap, Legend, Pager } from '../parts/heat-map.js';
 import { Card, Heading, Layout } from '../parts/layout.js';
 import { PartitionPanel, type SelectedPartition } from '../parts/partition-panel.js';
 import { EventList, InProgress, RecentlyEnded } from '../parts/records.js';
+import { Time } from '../parts/time.js';
+import type { PipelineView } from '../read/overview.js';
 
-interface Props extends PipelineView {
+interface Props {
+  view: PipelineView;
   backfills: BackfillSummary[];
   events: EventRecord[];
   selected: SelectedPartition | undefined;
+  /** Why the key that a link names can't be opened. */
+  badKey: string | undefined;
   page: string | undefined;
 }
 
-export const PipelinePage: FC<Props> = ({ info, status, problems, backfills, events, selected, page }) => {
+export const PipelinePage: FC<Props> = ({ view, backfills, events, selected, badKey, page }) => {
+  const { info, status } = view;
   const key = selected?.period.key;
   const partition = status.partitions.find((candidate) => candidate.key === key);
   const pages = pagesOf(info.unit, status.partitions);
   const shown =
     pages.find(({ name, partitions }) => (partition ? partitions.includes(partition) : name === page)) ??
     pages[0];
+  const oldest = status.partitions[0]?.key;
+  const closed = paths.pipeline(info.name) + (shown === pages[0] ? '' : `?page=${shown!.name}`);
   return (
     <Layout title={info.name} section="overview" refresh={3} script="map.js">
       <Heading
         title={
           <>
-            {info.name} <Freshness info={info} status={status} problems={problems} />
+            {info.name} <Freshness view={view} />
           </>
         }
         trail={[['Overview', '/']]}
@@ -39,10 +47,15 @@ export const PipelinePage: FC<Props> = ({ info, status, problems, backfills, eve
           Start work
         </a>
       </Heading>
-      <Problems info={info} status={status} problems={problems} />
+      {badKey && (
+        <Notice tone="warn">
+          <b>There is no such partition.</b> {badKey}
+        </Notice>
+      )}
+      <Problems view={view} />
       <MissedTicks info={info} status={status} />
       <dl id="health" class="card figures">
-        <Health info={info} status={status} />
+        <Health view={view} />
         <Figure label="Rows" note={info.targets.join(', ') || 'It writes no table'}>
           {number(status.partitions.reduce((sum, { rows }) => sum + (rows ?? 0), 0))}
         </Figure>
@@ -55,6 +68,9 @@ export const PipelinePage: FC<Props> = ({ info, status, problems, backfills, eve
                 {pages.length > 1 && <Pager pages={pages} shown={shown} />}
                 <HeatMap unit={info.unit} partitions={shown.partitions} selected={key} />
                 <MapFooter name={info.name} />
+                {oldest !== info.since && (
+                  <p class="soft">Partitions before {oldest} are neither shown nor counted.</p>
+                )}
               </div>
             ) : (
               <Empty title="No partition is complete yet">The first will be {info.since}.</Empty>
@@ -66,7 +82,13 @@ export const PipelinePage: FC<Props> = ({ info, status, problems, backfills, eve
         </div>
         <aside class={selected && 'pinned'}>
           {selected ? (
-            <PartitionPanel info={info} partition={partition} {...selected} />
+            <PartitionPanel
+              info={info}
+              partition={partition}
+              period={selected.period}
+              runs={selected.runs}
+              closed={closed}
+            />
           ) : (
             <About info={info} events={events} />
           )}
@@ -93,7 +115,9 @@ const MissedTicks: FC<{ info: PipelineInfo; status: PipelineStatus }> = ({ info,
   <>
     {status.missedTicks.slice(0, 3).map(({ at, from, to }) => (
       <Notice tone="warn">
-        <b>The tick of {dateTime(at, info.schedule?.zone)} was missed.</b>{' '}
+        <b>
+          The tick of <Time at={at} /> was missed.
+        </b>{' '}
         <a href={paths.start(info.name, { mode: 'range', from, to })}>
           Load {keyRange({ first: from, last: to })}
         </a>

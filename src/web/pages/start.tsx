@@ -2,13 +2,15 @@ import type { FC } from 'hono/jsx';
 import { InputError } from '../../core/errors.js';
 import type { PipelineInfo } from '../../core/api/reports.js';
 import { someOf } from '../../core/text.js';
-import type { Fields } from '../fields.js';
+import { PARAM_PREFIX, type Fields } from '../fields.js';
 import { calendarName, paths } from '../format.js';
 import { Empty, Notice } from '../parts/basics.js';
-import { Checkbox, ParamInputs, paramNames, Text, TextArea, type Form } from '../parts/inputs.js';
+import { Checkbox, Text, TextArea, type Form } from '../parts/inputs.js';
 import { Card, Heading, Layout } from '../parts/layout.js';
+import { ParamInputs } from '../parts/params.js';
 import { PlanPreview } from '../parts/plan.js';
-import type { Outcome } from '../start-work.js';
+import { Prose } from '../parts/time.js';
+import type { Outcome } from '../start/submit.js';
 
 const MODES = {
   range: 'Range',
@@ -33,11 +35,14 @@ interface PageProps {
 }
 
 export const StartPage: FC<PageProps> = ({ info, dependents, fields, outcome }) => {
-  const { preview, changed, error } = outcome;
-  const form = {
-    fields,
-    error: error && { message: error.message, field: fieldToBlame(info, fields, outcome) },
-  };
+  const { preview, changed } = outcome;
+  const form: Form = { fields, errors: {} };
+  const unplaced: string[] = [];
+  for (const error of outcome.errors ?? []) {
+    const field = fieldToBlame(error, info, fields, preview !== undefined);
+    if (field) form.errors[field] = [form.errors[field], error.message].join(' ').trim();
+    else unplaced.push(error.message);
+  }
   return (
     <Layout title={`Start work on ${info.name}`} section="overview" script="start.js">
       <Heading
@@ -48,13 +53,17 @@ export const StartPage: FC<PageProps> = ({ info, dependents, fields, outcome }) 
         ]}
         note={`${calendarName(info)}. Nothing runs until you have seen the plan and confirmed it.`}
       />
-      {form.error && !form.error.field && <Notice tone="bad">{form.error.message}</Notice>}
+      {unplaced.map((message) => (
+        <Notice tone="bad">
+          <Prose text={message} />
+        </Notice>
+      ))}
       {changed && (
         <Notice tone="warn">
           <b>The plan has changed since you saw it, so nothing was started.</b> Check it, and confirm again.
         </Notice>
       )}
-      <form class="start" method="post" action={paths.start(info.name)}>
+      <form class="start" method="post" action={paths.start(info.name)} autocomplete="off">
         <Card id="request" title="What to load">
           <Selection info={info} form={form} />
           {info.params && (
@@ -128,6 +137,9 @@ const Selection: FC<Props> = ({ info, form }) => {
       <p data-mode="stale">
         Every partition that was invalidated, or built on older code or older upstream rows.
       </p>
+      <div data-mode="missing failed stale">
+        <Checkbox form={form} name="exact" label="Only those that the calendar shows in this state" />
+      </div>
       <div data-mode="conf">
         <TextArea
           form={form}
@@ -175,11 +187,17 @@ const Options: FC<Props & Pick<PageProps, 'dependents'>> = ({ info, form, depend
 );
 
 /** The field on show that an error belongs beside. Any other error goes above the form. */
-function fieldToBlame(info: PipelineInfo, { mode }: Fields, { error, preview }: Outcome): string | undefined {
+function fieldToBlame(
+  error: Error,
+  info: PipelineInfo,
+  { mode }: Fields,
+  hasPlan: boolean,
+): string | undefined {
   const field = error instanceof InputError ? error.field : undefined;
   if (!field) return undefined;
-  if (['concurrency', 'at', preview && 'reason'].includes(field)) return field;
+  if (['concurrency', 'at', hasPlan && 'reason'].includes(field)) return field;
   if (mode === 'conf') return 'conf';
-  const shown = [...(mode === 'range' ? ['from', 'to'] : [mode]), ...paramNames(info.params)];
+  const params = Object.keys(info.params?.properties ?? {}).map((name) => PARAM_PREFIX + name);
+  const shown = [...(mode === 'range' ? ['from', 'to'] : [mode]), ...params];
   return shown.find((name) => field === name || field.startsWith(`${name}.`));
 }

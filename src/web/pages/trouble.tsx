@@ -1,4 +1,5 @@
 import type { FC } from 'hono/jsx';
+import { Prose } from '../parts/time.js';
 import { Layout } from '../parts/layout.js';
 
 const TITLES: Partial<Record<number, string>> = {
@@ -7,26 +8,34 @@ const TITLES: Partial<Record<number, string>> = {
   503: 'A server can’t be reached',
 };
 
-export const Trouble: FC<{ status: number; message: string; wasChange: boolean }> = (props) => {
-  const title = TITLES[props.status] ?? (props.wasChange ? 'That was refused' : 'This can’t be shown');
-  const isOutage = props.status === 503;
+interface Props {
+  status: number;
+  message: string;
+  wasChange: boolean;
+}
+
+/** It keeps asking for a page that couldn't be shown, since a deploy or a restart may be all that it lacks. */
+export const Trouble: FC<Props> = ({ status, message, wasChange }) => {
+  const title = TITLES[status] ?? (wasChange ? 'That was refused' : 'This can’t be shown');
   return (
-    <Layout title={title} refresh={isOutage && !props.wasChange ? 3 : undefined}>
+    <Layout title={title} refresh={wasChange ? undefined : 3}>
       <div class="card alone">
         <h1>{title}</h1>
-        <p role="alert">{props.message}</p>
-        {isOutage ? (
-          <p class="soft">
-            {props.wasChange
-              ? 'Reload this page to send the form again.'
-              : 'This page will come back by itself.'}
-          </p>
-        ) : (
-          <a class="button" href={props.wasChange ? '' : '/'}>
-            {props.wasChange ? 'Go back' : 'Go to the overview'}
-          </a>
-        )}
+        <p id="trouble" role="alert">
+          <Prose text={message} />
+        </p>
+        <WayOut status={status} wasChange={wasChange} />
       </div>
     </Layout>
+  );
+};
+
+const WayOut: FC<Omit<Props, 'message'>> = ({ status, wasChange }) => {
+  if (wasChange && status === 503) return <p class="soft">Reload this page to send the form again.</p>;
+  if (!wasChange && status !== 404) return <p class="soft">This page will come back by itself.</p>;
+  return (
+    <a class="button" href={wasChange ? '' : '/'}>
+      {wasChange ? 'Go back' : 'Go to the overview'}
+    </a>
   );
 };

@@ -1,25 +1,25 @@
 import type { Child, FC, PropsWithChildren } from 'hono/jsx';
 import { LIMITS } from '../../core/limits.js';
 import type { BackfillState, PartitionState, RunState } from '../../core/api/reports.js';
-import { capitalize, dateTime, relative } from '../format.js';
+import { capitalize } from '../format.js';
+import { useSetting } from '../setting.js';
 
 type State = PartitionState | BackfillState | RunState;
 
 /** Each state has a shape as well as a colour. */
 export const Mark: FC<{ state: State }> = ({ state }) => <i class={`mark ${state}`} />;
 
-export const Badge: FC<{ state: State; label?: string }> = ({ state, label }) => (
-  <span class={`badge ${state}`}>
-    <Mark state={state} />
-    {label ?? capitalize(state)}
-  </span>
-);
-
-export const Relative: FC<{ at: string; zone?: string }> = ({ at, zone }) => (
-  <time datetime={at} title={dateTime(at, zone, { seconds: true })}>
-    {relative(at)}
-  </time>
-);
+/** Nothing runs without a worker, whatever the record last said. */
+export const Badge: FC<{ state: State; label?: string }> = ({ state, label }) => {
+  const isStalled = state === 'running' && useSetting().health?.workers === 0;
+  const shown = isStalled ? 'waiting' : state;
+  return (
+    <span class={`badge ${shown}`}>
+      <Mark state={shown} />
+      {isStalled ? 'No worker' : (label ?? capitalize(state))}
+    </span>
+  );
+};
 
 export const Notice: FC<PropsWithChildren<{ tone: 'info' | 'warn' | 'bad' }>> = ({ tone, children }) => (
   <div class={`notice ${tone}`} role={tone === 'bad' ? 'alert' : 'status'}>
@@ -88,20 +88,22 @@ export const Action: FC<PropsWithChildren<ActionProps>> = ({ action, label, conf
     <button id={`open-${action}`} class={primary ? 'button primary' : 'button'} popovertarget={action}>
       {label}
     </button>
-    <form id={action} method="post" popover="auto" role="dialog" aria-label={confirm}>
-      <h2>{confirm}?</h2>
-      <p class="soft">{children}</p>
-      <input type="hidden" name="action" value={action} />
-      <label class="field">
-        <span>Reason</span>
-        <input name="reason" maxlength={LIMITS.reasonLength} placeholder="For the record" autofocus />
-      </label>
-      <div class="actions">
-        <button class="button" type="button" popovertarget={action} popovertargetaction="hide">
-          Go back
-        </button>
-        <button class={action === 'cancel' ? 'button danger' : 'button primary'}>{confirm}</button>
-      </div>
-    </form>
+    <dialog id={action} popover="auto" aria-label={confirm}>
+      <form method="post">
+        <h2>{confirm}?</h2>
+        <p class="soft">{children}</p>
+        <input type="hidden" name="action" value={action} />
+        <label class="field">
+          <span>Reason</span>
+          <input name="reason" maxlength={LIMITS.reasonLength} placeholder="For the record" autofocus />
+        </label>
+        <div class="actions">
+          <button class="button" type="button" popovertarget={action} popovertargetaction="hide">
+            Go back
+          </button>
+          <button class={action === 'cancel' ? 'button danger' : 'button primary'}>{confirm}</button>
+        </div>
+      </form>
+    </dialog>
   </>
 );

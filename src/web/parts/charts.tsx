@@ -2,6 +2,7 @@
 import type { FC, PropsWithChildren } from 'hono/jsx';
 import type { BackfillSummary, QuotaStatus } from '../../core/api/reports.js';
 import { dateTime, number } from '../format.js';
+import { useSetting } from '../setting.js';
 
 /** With more bars than this, the gaps between them would be thinner than a pixel. */
 const SEPARATE_BARS = 200;
@@ -67,13 +68,11 @@ export const BarChart: FC<{ label: string; bars: { label: string; value: number 
   );
 };
 
-export const QuotaChart: FC<{ quota: QuotaStatus }> = ({
-  quota: { name, limit, reserve, timeline, resets },
-}) => {
+export const QuotaChart: FC<{ quota: QuotaStatus }> = ({ quota: { name, limit, reserve, timeline } }) => {
   const width = Math.max(1, timeline.length - 1);
   const line = timeline.map(({ used }, index) => `${index} ${used}`).join('L');
   const max = Math.max(limit, ...timeline.map(({ used }) => used));
-  const start = timeline[0] && dateTime(timeline[0].at, resets ?? 'UTC');
+  const start = timeline[0] && dateTime(timeline[0].at, useSetting().zone);
   return (
     <Chart label={`Use of ${name} over the last two windows`} width={width} max={max} labels={[start, 'now']}>
       {line && <path class="area" d={`M0 0L${line}V0z`} />}

@@ -1,33 +1,29 @@
 // The three things to know about a pipeline, as both the overview and its own page show them.
 import type { FC } from 'hono/jsx';
-import type { PipelineInfo, PipelineStatus, Problem } from '../../core/api/reports.js';
+import type { PipelineInfo } from '../../core/api/reports.js';
 import { plural, someOf, truncate } from '../../core/text.js';
-import { dateTime, number, paths } from '../format.js';
-import { Badge, Figure, Notice, Relative } from './basics.js';
-
-export interface PipelineView {
-  info: PipelineInfo;
-  status: PipelineStatus;
-  /** What `check` finds wrong with it. */
-  problems: Problem[];
-}
+import { number, paths, relative } from '../format.js';
+import type { PipelineView } from '../read/overview.js';
+import { verdictOn } from '../verdict.js';
+import { Badge, Figure, Notice } from './basics.js';
+import { Prose, Time } from './time.js';
 
 const GAP_STATES = ['failed', 'missing', 'stale'] as const;
 /** More would make an address longer than servers accept. */
 const KEYS_IN_A_LINK = 300;
 
-/** Judged on the partition that is due, so loading an old one never hides a late one. */
-export const Freshness: FC<PipelineView> = ({ info, status: { due, newestLoaded }, problems }) => {
-  const overdue = problems.findLast(({ kind }) => kind === 'overdue');
-  if (!info.deployed) return <Badge state="missing" label="Not deployed" />;
-  if (overdue) return <Badge state="failed" label={`${overdue.key} is overdue`} />;
-  if (!newestLoaded) return <Badge state="missing" label="Nothing loaded" />;
-  if (!due || due.loaded) return <Badge state="done" label="Up to date" />;
-  return <Badge state={info.schedule ? 'waiting' : 'missing'} label={`${due.key} not loaded yet`} />;
+export const Freshness: FC<{ view: PipelineView }> = ({ view }) => {
+  const { state, label } = verdictOn(view);
+  return <Badge state={state} label={label} />;
 };
 
 /** The partitions that routine work should have loaded, and a way to load them. */
-export const Problems: FC<PipelineView> = ({ info: { name }, problems }) => {
+export const Problems: FC<{ view: PipelineView }> = ({
+  view: {
+    info: { name },
+    problems,
+  },
+}) => {
   const newest = problems.at(-1);
   if (!newest) return <></>;
   const keys = problems.slice(-KEYS_IN_A_LINK).map(({ key }) => key);
@@ -36,7 +32,7 @@ export const Problems: FC<PipelineView> = ({ info: { name }, problems }) => {
       <b>
         {name} <a href={paths.partition(name, newest.key)}>{newest.key}</a>
       </b>
-      : {truncate(newest.message, 200)}
+      : <Prose text={truncate(newest.message, 200)} />
       {problems.length > 1 && `, and ${number(problems.length - 1)} more`} ·{' '}
       <a href={paths.start(name, { mode: 'keys', keys: keys.join(' ') })}>
         Load {plural(keys.length, 'partition')}…
@@ -45,30 +41,22 @@ export const Problems: FC<PipelineView> = ({ info: { name }, problems }) => {
   );
 };
 
-export const Health: FC<Omit<PipelineView, 'problems'>> = ({ info, status }) => {
-  const { newestLoaded, counts, partitions } = status;
+export const Health: FC<{ view: PipelineView }> = ({ view: { info, status } }) => {
+  const { newestLoaded, counts } = status;
+  const total = Object.values(counts).reduce((sum, count) => sum + count);
   const gaps = GAP_STATES.filter((state) => counts[state] > 0);
   return (
     <>
-      <Figure
-        label="Newest loaded"
-        note={
-          newestLoaded && (
-            <>
-              ended <Relative at={newestLoaded.end} zone={info.zone} />
-            </>
-          )
-        }
-      >
+      <Figure label="Newest loaded" note={newestLoaded && `ended ${relative(newestLoaded.end)}`}>
         {newestLoaded?.key ?? 'None'}
       </Figure>
       <NextTick schedule={info.schedule} />
-      <Figure label="Gaps" note={`${number(counts.done)} of ${number(partitions.length)} done`}>
+      <Figure label="Gaps" note={`${number(counts.done)} of ${number(total)} done`}>
         {gaps.length === 0 && 'None'}
         {gaps.map((state) => (
           <a
             class={`gap ${state}`}
-            href={paths.start(info.name, { mode: state })}
+            href={paths.start(info.name, { mode: state, exact: 'on' })}
             title="Plan a backfill of these"
           >
             {number(counts[state])} {state}
@@ -90,7 +78,7 @@ const NextTick: FC<Pick<PipelineInfo, 'schedule'>> = ({ schedule }) => {
   }
   return (
     <Figure label="Next tick" note={`loads ${someOf(next.loads, 1) || 'nothing new'}`}>
-      <time datetime={next.at}>{dateTime(next.at, schedule.zone)}</time>
+      <Time at={next.at} />
     </Figure>
   );
 };

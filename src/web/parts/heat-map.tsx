@@ -18,6 +18,7 @@ export const HeatMap: FC<{ unit: Unit; partitions: PartitionStatus[]; selected: 
   const stop = partitions.find(({ key }) => key === selected) ?? partitions.at(-1);
   const cell = (partition: PartitionStatus): Child => (
     <a
+      id={`cell-${partition.key}`}
       class={markOf(partition)}
       href={`?key=${encodeURIComponent(partition.key)}`}
       title={describePartition(partition)}
@@ -29,6 +30,7 @@ export const HeatMap: FC<{ unit: Unit; partitions: PartitionStatus[]; selected: 
     <div id="map" class={`map ${unit}`}>
       {blocksOf(unit, partitions).map(({ name, headings, rows }) => (
         <table
+          id={`block-${name}`}
           role="grid"
           aria-label={`Partitions ${name}`}
           aria-describedby="map-help"
@@ -56,7 +58,7 @@ const Headings: FC<Omit<Block, 'rows'>> = ({ name, headings }) => {
   return (
     <thead>
       <tr>
-        <th class="corner">{name}</th>
+        <td class="corner">{name}</td>
         {starts.map((column, index) => (
           <th scope="col" colspan={(starts[index + 1] ?? headings.length) - column}>
             {headings[column]}

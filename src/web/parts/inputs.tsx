@@ -1,11 +1,11 @@
 import type { FC, PropsWithChildren } from 'hono/jsx';
-import type { Fields } from '../fields.js';
-import { PARAM_PREFIX } from '../start-work.js';
+import { isOn, type Fields } from '../fields.js';
+import { Prose } from './time.js';
 
-/** What was typed, and what is wrong with it. */
+/** What was typed, and what is wrong with it, by field. */
 export interface Form {
   fields: Fields;
-  error?: { field: string | undefined; message: string } | undefined;
+  errors: Fields;
 }
 
 interface InputProps {
@@ -16,35 +16,31 @@ interface InputProps {
 }
 
 interface TextProps extends InputProps {
+  /** What it holds until something else is sent. */
+  initial?: string | undefined;
   placeholder?: string | undefined;
   type?: 'datetime-local' | 'password';
   maxlength?: number;
 }
 
-/** The part of a JSON Schema that shapes a field. */
-interface Schema {
-  type?: string;
-  enum?: unknown[];
-  default?: unknown;
-  title?: string;
-  description?: string;
-  properties?: Record<string, Schema>;
-  required?: string[];
-}
-
-const Field: FC<PropsWithChildren<InputProps>> = ({ form: { error }, name, label, hint, children }) => (
+const Field: FC<PropsWithChildren<InputProps>> = ({ form: { errors }, name, label, hint, children }) => (
   <div class="field">
     <label for={`field-${name}`}>{label}</label>
     {children}
-    <p id={`note-${name}`} class={error?.field === name ? 'error' : 'soft'}>
-      {error?.field === name ? error.message : hint}
+    <p id={`note-${name}`} class={errors[name] ? 'error' : 'soft'}>
+      {errors[name] ? <Prose text={errors[name]} /> : hint}
     </p>
   </div>
 );
 
-function control({ form, name }: InputProps): Record<string, unknown> {
-  const fault = form.error?.field === name && { 'aria-invalid': 'true', autofocus: true };
-  return { id: `field-${name}`, name, 'aria-describedby': `note-${name}`, ...fault };
+function control({ form: { errors }, name }: InputProps): Record<string, unknown> {
+  return {
+    id: `field-${name}`,
+    name,
+    'aria-describedby': `note-${name}`,
+    'aria-invalid': errors[name] && 'true',
+    autofocus: Boolean(errors[name]),
+  };
 }
 
 export const Text: FC<TextProps> = (props) => (
@@ -52,7 +48,7 @@ export const Text: FC<TextProps> = (props) => (
     <input
       {...control(props)}
       type={props.type}
-      value={props.form.fields[props.name]}
+      value={props.form.fields[props.name] ?? props.initial}
       placeholder={props.placeholder}
       maxlength={props.maxlength}
       autocomplete="off"
@@ -68,12 +64,15 @@ export const TextArea: FC<TextProps> = (props) => (
   </Field>
 );
 
-const Select: FC<InputProps & { blank: string; options: string[] }> = (props) => (
+/** Each option has a `value`, since a browser would trim its text. */
+export const Select: FC<InputProps & { blank: string; options: string[] }> = (props) => (
   <Field {...props}>
     <select {...control(props)}>
       <option value="">{props.blank}</option>
       {props.options.map((option) => (
-        <option selected={option === props.form.fields[props.name]}>{option}</option>
+        <option value={option} selected={option === props.form.fields[props.name]}>
+          {option === option.trim() ? option : JSON.stringify(option)}
+        </option>
       ))}
     </select>
   </Field>
@@ -81,47 +80,7 @@ const Select: FC<InputProps & { blank: string; options: string[] }> = (props) =>
 
 export const Checkbox: FC<InputProps> = ({ form, name, label }) => (
   <label class="check">
-    <input type="checkbox" name={name} checked={Boolean(form.fields[name])} />
+    <input type="checkbox" name={name} checked={isOn(form.fields[name])} />
     {label}
   </label>
 );
-
-export function paramNames(schema: Schema | null): string[] {
-  return Object.keys(schema?.properties ?? {}).map((name) => PARAM_PREFIX + name);
-}
-
-/** A field for each param. One left blank takes its default. */
-export const ParamInputs: FC<{ form: Form; schema: Schema }> = ({
-  form,
-  schema: { properties = {}, required },
-}) => (
-  <>
-    {Object.entries(properties).map(([name, param]) => {
-      const usual = param.default === undefined ? undefined : asTyped(param.default);
-      const hint = [
-        param.description,
-        usual === undefined && required?.includes(name) && 'Required',
-        (param.type === 'array' || param.type === 'object') && `A JSON ${param.type}`,
-      ];
-      const props = {
-        form,
-        name: PARAM_PREFIX + name,
-        label: param.title ?? name,
-        hint: hint.filter(Boolean).join(' · '),
-      };
-      const options = param.type === 'boolean' ? [true, false] : param.enum;
-      if (!options) return <Text {...props} placeholder={usual} />;
-      return (
-        <Select
-          {...props}
-          blank={usual === undefined ? 'Not set' : `Default (${usual})`}
-          options={options.map(asTyped)}
-        />
-      );
-    })}
-  </>
-);
-
-function asTyped(value: unknown): string {
-  return typeof value === 'string' ? value : JSON.stringify(value);
-}

@@ -1,5 +1,7 @@
 import { raw } from 'hono/html';
 import type { Child, FC, PropsWithChildren } from 'hono/jsx';
+import { useSetting } from '../setting.js';
+import { Notice } from './basics.js';
 
 interface LayoutProps {
   title: string;
@@ -39,15 +41,50 @@ export const Layout: FC<PropsWithChildren<LayoutProps>> = ({ title, section, ref
               Backfills
             </a>
           </nav>
+          <Visitor />
         </header>
         <p id="offline" class="notice bad" role="status" hidden />
         <main id="main" data-refresh={refresh}>
+          <Alarms />
           {children}
         </main>
       </body>
     </html>
   </>
 );
+
+const Visitor: FC = () => {
+  const { zone, name } = useSetting();
+  return (
+    <div class="visitor soft">
+      <span>Times in {zone}</span>
+      {name && (
+        <form method="post" action="/sign-out">
+          <b class="clip">{name}</b> <button class="button small">Sign out</button>
+        </form>
+      )}
+    </div>
+  );
+};
+
+/** What stops all work belongs on every screen. */
+const Alarms: FC = () => {
+  const { health } = useSetting();
+  return (
+    <div id="alarms" class="stack">
+      {health?.temporal === false && (
+        <Notice tone="bad">
+          <b>Temporal is down,</b> or can’t be reached from here. Nothing loads or starts until it is back.
+        </Notice>
+      )}
+      {health?.workers === 0 && (
+        <Notice tone="warn">
+          <b>No worker is running,</b> so nothing will load. Start one with <code>tidemark worker</code>.
+        </Notice>
+      )}
+    </div>
+  );
+};
 
 interface HeadingProps {
   title: Child;

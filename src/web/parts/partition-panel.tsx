@@ -1,10 +1,11 @@
 import type { FC } from 'hono/jsx';
 import type { Period } from '../../core/time/calendar.js';
 import type { PartitionStatus, PipelineInfo, RunRecord } from '../../core/api/reports.js';
-import { plural } from '../../core/text.js';
-import { capitalize, dateTime, elapsed, number, paths } from '../format.js';
-import { Badge, Empty, Facts, Params, Relative, TemporalLink } from './basics.js';
+import { iso, plural } from '../../core/text.js';
+import { capitalize, elapsed, number, paths } from '../format.js';
+import { Badge, Empty, Facts, Params, TemporalLink } from './basics.js';
 import { Card } from './layout.js';
+import { LocalTime, Prose, Time } from './time.js';
 
 export interface SelectedPartition {
   period: Period;
@@ -22,17 +23,30 @@ interface PanelProps extends SelectedPartition {
   info: PipelineInfo;
   /** Absent for a key that is before `since`, or not yet complete. */
   partition: PartitionStatus | undefined;
+  /** The address of the same page without the panel. */
+  closed: string;
 }
 
-export const PartitionPanel: FC<PanelProps> = ({ info: { name, zone }, period, runs, partition }) => (
-  <Card id="partition" title={period.key} aside={partition && <Badge state={partition.state} />}>
+export const PartitionPanel: FC<PanelProps> = ({ info: { name, zone }, period, runs, partition, closed }) => (
+  <Card
+    id="partition"
+    title={period.key}
+    aside={
+      <div class="actions">
+        {partition && <Badge state={partition.state} />}
+        <a id="close-partition" class="button small" href={closed} role="button" aria-label="Close">
+          ✕
+        </a>
+      </div>
+    }
+  >
     <div class="body">
       <Facts
         facts={{
-          From: dateTime(period.start, zone),
-          Until: dateTime(period.end, zone),
+          From: <LocalTime at={iso(period.start)} zone={zone} />,
+          Until: <LocalTime at={iso(period.end)} zone={zone} />,
           Rows: partition?.rows != null && number(partition.rows),
-          Why: partition?.why,
+          Why: partition?.why && <Prose text={partition.why} />,
         }}
       />
       {partition ? (
@@ -48,14 +62,14 @@ export const PartitionPanel: FC<PanelProps> = ({ info: { name, zone }, period, r
     ) : (
       <ol class="rows runs" aria-label="Runs, newest first">
         {runs.map((run) => (
-          <Run run={run} zone={zone} />
+          <Run run={run} />
         ))}
       </ol>
     )}
   </Card>
 );
 
-const Run: FC<{ run: RunRecord; zone: string }> = ({ run, zone }) => {
+const Run: FC<{ run: RunRecord }> = ({ run }) => {
   const figures = [
     run.rows !== null && plural(run.rows, 'row'),
     run.requests > 0 && plural(run.requests, 'request'),
@@ -66,14 +80,22 @@ const Run: FC<{ run: RunRecord; zone: string }> = ({ run, zone }) => {
     <li>
       <div class="spread">
         <Badge state={run.state} />
-        <span class="soft">{run.startedAt && <Relative at={run.startedAt} zone={zone} />}</span>
+        <span class="soft">{run.startedAt && <Time at={run.startedAt} />}</span>
       </div>
       <p>
         <a href={paths.backfill(run.backfill)}>{capitalize(run.cause)}</a>
         {run.cause !== 'schedule' && ` by ${run.actor}`}
       </p>
-      {run.reason && <blockquote>{run.reason}</blockquote>}
-      {run.error && <pre class={run.state === 'failed' ? 'error' : undefined}>{run.error}</pre>}
+      {run.reason && (
+        <blockquote>
+          <Prose text={run.reason} />
+        </blockquote>
+      )}
+      {run.error && (
+        <pre class={run.state === 'failed' ? 'error' : undefined}>
+          <Prose text={run.error} />
+        </pre>
+      )}
       <p>
         <Params params={run.params} />
       </p>

@@ -3,19 +3,25 @@ import { LIMITS } from '../../core/limits.js';
 import type { Plan, PlanStage, QuotaForecast } from '../../core/api/reports.js';
 import { plural, someOf } from '../../core/text.js';
 import { dateTime, keyRange, number, paths, relative } from '../format.js';
-import type { Preview } from '../start-work.js';
+import { rangesOf, stagesOf } from '../plans.js';
+import { useSetting } from '../setting.js';
+import type { Preview } from '../start/submit.js';
 import { Facts, Figure, Notice, Params } from './basics.js';
 import { BarChart } from './charts.js';
 import { Text, type Form } from './inputs.js';
+import { LocalTime, Prose, Time } from './time.js';
 
 const RANGES_SHOWN = 24;
 const SOURCES = { history: 'from recent runs', estimate: 'as declared', assumed: 'assumed: no history yet' };
 
-export const PlanPreview: FC<{ preview: Preview; form: Form }> = ({
-  preview: { plan, digest, id },
-  form,
-}) => {
-  const stages = [...plan.upstream, plan, ...plan.downstream];
+interface Props {
+  preview: Preview;
+  form: Form;
+}
+
+export const PlanPreview: FC<Props> = ({ preview, form }) => {
+  const { plan } = preview;
+  const stages = stagesOf(plan);
   const overwrites = stages.reduce((sum, stage) => sum + stage.overwrites, 0);
   return (
     <>
@@ -33,7 +39,7 @@ export const PlanPreview: FC<{ preview: Preview; form: Form }> = ({
           >
             {number(plan.requests)}
           </Figure>
-          <Figure label="Finishes" note={dateTime(plan.finishesAt, plan.zone)}>
+          <Figure label="Finishes" note={<Time at={plan.finishesAt} />}>
             {relative(plan.finishesAt)}
           </Figure>
         </dl>
@@ -41,34 +47,44 @@ export const PlanPreview: FC<{ preview: Preview; form: Form }> = ({
       {stages.map((stage) => (
         <Stage stage={stage} named={stages.length > 1} />
       ))}
-      {plan.total > 0 && plan.quotas.map((quota) => <QuotaCost quota={quota} zone={plan.zone} />)}
+      {plan.total > 0 && plan.quotas.map((quota) => <QuotaCost quota={quota} />)}
       <div class="body confirm">
         {plan.total === 0 ? (
           <Notice tone="info">There is nothing to run.</Notice>
         ) : (
-          <>
-            <Timing plan={plan} />
-            <input type="hidden" name="digest" value={digest} />
-            <input type="hidden" name="id" value={id} />
-            <Text
-              form={form}
-              name="reason"
-              label="Reason"
-              placeholder="For the record"
-              maxlength={LIMITS.reasonLength}
-            />
-            <button id="start" class="button primary" name="action" value="start">
-              {plan.at ? 'Schedule' : 'Start'} {plural(plan.total, 'partition')}
-            </button>
-          </>
+          <Confirm preview={preview} form={form} />
         )}
       </div>
     </>
   );
 };
 
+const Confirm: FC<Props> = ({ preview: { plan, digest, id, isRepeat }, form }) => (
+  <>
+    <Timing plan={plan} />
+    {isRepeat && (
+      <Notice tone="info">
+        <a href={paths.backfill(id)}>The same request</a> has been confirmed already, and has not ended.
+        Confirming again starts no second one.
+      </Notice>
+    )}
+    <input type="hidden" name="digest" value={digest} />
+    <input type="hidden" name="id" value={id} />
+    <Text
+      form={form}
+      name="reason"
+      label="Reason"
+      placeholder="For the record"
+      maxlength={LIMITS.reasonLength}
+    />
+    <button id="start" class="button primary" name="action" value="start">
+      {plan.at ? 'Schedule' : 'Start'} {plural(plan.total, 'partition')}
+    </button>
+  </>
+);
+
 const Stage: FC<{ stage: PlanStage; named: boolean }> = ({ stage, named }) => {
-  const ranges = rangesOf(stage);
+  const ranges = rangesOf(stage).map(keyRange);
   const skipped = new Map<string, string[]>();
   for (const { key, why } of stage.skipped) if (!skipped.get(why)?.push(key)) skipped.set(why, [key]);
   const reasons = [...skipped].map(([why, keys]) => `${number(keys.length)} ${why} (${someOf(keys, 2)})`);
@@ -82,14 +98,14 @@ const Stage: FC<{ stage: PlanStage; named: boolean }> = ({ stage, named }) => {
               {ranges.slice(0, RANGES_SHOWN).map((range) => (
                 <code class="chip">{range}</code>
               ))}
-              {ranges.length > RANGES_SHOWN &&
-                `and ${number(ranges.length - RANGES_SHOWN)} more, to ${stage.run.at(-1)!.key}`}
+              {ranges.length > RANGES_SHOWN && `and ${number(ranges.length - RANGES_SHOWN)} more`}
             </>
           ),
-          Skips: someOf(reasons),
+          Skips: reasons.length > 0 && <Prose text={someOf(reasons)} />,
           'Other params':
             stage.otherParams.length > 0 && `${someOf(stage.otherParams)}: loaded with other params`,
           Params: Object.keys(stage.params).length > 0 && <Params params={stage.params} />,
+          Order: isReversed(stage) && 'Newest first',
           Zone: stage.zone,
           Pace: ranges.length > 0 && `${stage.concurrency} at a time`,
         }}
@@ -98,7 +114,7 @@ const Stage: FC<{ stage: PlanStage; named: boolean }> = ({ stage, named }) => {
   );
 };
 
-const QuotaCost: FC<{ quota: QuotaForecast; zone: string }> = ({ quota, zone }) => (
+const QuotaCost: FC<{ quota: QuotaForecast }> = ({ quota }) => (
   <div class="body">
     <p>
       <b>{quota.name}</b> allows {number(quota.limit)} per {quota.per}
@@ -109,7 +125,10 @@ const QuotaCost: FC<{ quota: QuotaForecast; zone: string }> = ({ quota, zone }) 
     {quota.windows.length > 1 && (
       <BarChart
         label="Requests per window"
-        bars={quota.windows.map(({ start, requests }) => ({ label: dateTime(start, zone), value: requests }))}
+        bars={quota.windows.map(({ start, requests }) => ({
+          label: dateTime(start, useSetting().zone),
+          value: requests,
+        }))}
       />
     )}
   </div>
@@ -118,7 +137,7 @@ const QuotaCost: FC<{ quota: QuotaForecast; zone: string }> = ({ quota, zone }) 
 const Timing: FC<{ plan: Plan }> = ({ plan: { at, zone, queue } }) => (
   <Facts
     facts={{
-      Starts: at && dateTime(at, zone),
+      Starts: at && <LocalTime at={at} zone={zone} />,
       Alongside:
         queue.length > 0 &&
         queue.map(({ id, pipeline, remaining }) => (
@@ -130,13 +149,6 @@ const Timing: FC<{ plan: Plan }> = ({ plan: { at, zone, queue } }) => (
   />
 );
 
-/** Folds neighbours into ranges, whichever way the plan runs. */
-function rangesOf({ run }: PlanStage): string[] {
-  const ranges: { first: string; last: string }[] = [];
-  run.forEach(({ key, start, end }, index) => {
-    const before = run[index - 1];
-    if (before?.end === start || before?.start === end) ranges.at(-1)!.last = key;
-    else ranges.push({ first: key, last: key });
-  });
-  return ranges.map(keyRange);
+function isReversed({ run }: PlanStage): boolean {
+  return run.length > 1 && run[0]!.start > run.at(-1)!.start;
 }

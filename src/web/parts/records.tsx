@@ -1,9 +1,10 @@
 import type { FC } from 'hono/jsx';
 import type { BackfillSummary, EventRecord } from '../../core/api/reports.js';
 import { capitalize, keyRange, number, paths } from '../format.js';
-import { Badge, Empty, Relative } from './basics.js';
+import { Badge, Empty } from './basics.js';
 import { Progress } from './charts.js';
 import { Card } from './layout.js';
+import { Moment, Prose, Time } from './time.js';
 
 export const hasEnded = ({ state }: BackfillSummary): boolean =>
   ['done', 'failed', 'cancelled'].includes(state);
@@ -18,22 +19,28 @@ interface ListProps {
   pipeline?: string | undefined;
 }
 
+const MOST_IN_PROGRESS = 12;
+
+const SeeAll: FC<Pick<ListProps, 'pipeline'>> = ({ pipeline }) => (
+  <a href={pipeline ? `/backfills?pipeline=${pipeline}` : '/backfills'}>See all</a>
+);
+
 export const InProgress: FC<ListProps> = ({ backfills, pipeline }) => {
   const active = backfills.filter((backfill) => !hasEnded(backfill));
   if (active.length === 0) return <></>;
   return (
-    <Card id="active" title="In progress">
-      <BackfillList backfills={active} pipeline={pipeline} />
+    <Card
+      id="active"
+      title="In progress"
+      aside={active.length > MOST_IN_PROGRESS && <SeeAll pipeline={pipeline} />}
+    >
+      <BackfillList backfills={active.slice(0, MOST_IN_PROGRESS)} pipeline={pipeline} />
     </Card>
   );
 };
 
 export const RecentlyEnded: FC<ListProps> = ({ backfills, pipeline }) => (
-  <Card
-    id="ended"
-    title="Recently ended"
-    aside={<a href={pipeline ? `/backfills?pipeline=${pipeline}` : '/backfills'}>See all</a>}
-  >
+  <Card id="ended" title="Recently ended" aside={<SeeAll pipeline={pipeline} />}>
     {backfills.some(hasEnded) ? (
       <BackfillList backfills={backfills.filter(hasEnded)} pipeline={pipeline} />
     ) : (
@@ -62,11 +69,11 @@ export const BackfillList: FC<ListProps> = ({ backfills, pipeline }) => (
           <p class="soft clip">
             {number(backfill.done)} of {number(backfill.total)}
             {backfill.failed.length > 0 && `, ${number(backfill.failed.length)} failed`}
-            {backfill.waiting && ` · ${backfill.waiting.why}`}
+            {backfill.waiting && <Prose text={` · ${backfill.waiting.why}`} />}
           </p>
         </div>
         <div class="soft end">
-          <Relative at={backfill.createdAt} />
+          <Time at={backfill.createdAt} />
         </div>
       </li>
     ))}
@@ -83,11 +90,15 @@ export const EventList: FC<{ events: EventRecord[] }> = ({ events }) => (
     {events.map(({ at, actor, action, reason, detail }) => (
       <li>
         <p>
-          <b>{capitalize(action.replaceAll('_', ' '))}</b> {detail}
+          <b>{capitalize(action.replaceAll('_', ' '))}</b> <Prose text={detail} />
         </p>
-        {reason && <blockquote>{reason}</blockquote>}
+        {reason && (
+          <blockquote>
+            <Prose text={reason} />
+          </blockquote>
+        )}
         <p class="soft">
-          {actor} · <Relative at={at} />
+          {actor} · <Moment at={at} />
         </p>
       </li>
     ))}

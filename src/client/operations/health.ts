@@ -1,0 +1,25 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Health } from '../../core/api/health.js';
+import { InputError, UnreachableError } from '../../core/errors.js';
+import { SECOND } from '../../core/time/duration.js';
+import { countWorkers } from '../../store/workers.js';
+import type { Project } from '../project.js';
+
+const PATIENCE = 4 * SECOND;
+
+export async function health(project: Project): Promise<Health> {
+  const db = await project.deployedDb();
+  const temporal = await Promise.race([reachTemporal(project), sleep(PATIENCE, false, { ref: false })]);
+  return { temporal, workers: await countWorkers(db) };
+}
+
+async function reachTemporal(project: Project): Promise<boolean> {
+  try {
+    const temporal = await project.temporal();
+    await temporal.call(({ workflowService }) => workflowService.getSystemInfo({}));
+    return true;
+  } catch (error) {
+    if (error instanceof UnreachableError || error instanceof InputError) return false;
+    throw error;
+  }
+}

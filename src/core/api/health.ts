@@ -1,0 +1,14 @@
+/** Whether work can go on. */
+export interface Health {
+  /** Whether Temporal answers. */
+  temporal: boolean;
+  /** How many of the project's workers are alive. */
+  workers: number;
+}
+
+declare module './tidemark.js' {
+  interface Tidemark {
+    /** Waits a few seconds at most for Temporal. */
+    health(): Promise<Health>;
+  }
+}

@@ -1,0 +1,80 @@
+// Turns the start form into a request, and that into a plan.
+import type { PipelineInfo, Plan } from '../../core/api/reports.js';
+import type { PlanRequest } from '../../core/api/request.js';
+import type { Tidemark } from '../../core/api/tidemark.js';
+import { parseExactJson } from '../../core/define/param-text.js';
+import { describeError, InputError } from '../../core/errors.js';
+import { quote } from '../../core/text.js';
+import { isOn, type Fields } from '../fields.js';
+import { readStatus } from '../read/status.js';
+import { typedParams } from './params.js';
+
+export interface Asked {
+  cause: 'backfill' | 'trigger';
+  request: PlanRequest;
+  /** Narrows the selection to the partitions that the calendar shows in this state. */
+  shownAs?: 'missing' | 'failed' | 'stale' | undefined;
+}
+
+export function askedBy(fields: Fields, info: PipelineInfo): Asked {
+  const { mode = '', from, to } = fields;
+  const request = optionsOf(fields);
+  if (mode !== 'conf') request.textParams = typedParams(fields, info.params);
+  switch (mode) {
+    case 'range':
+      if (!from) throw new InputError('Expected the first key of the range, got nothing.', 'from');
+      return { cause: 'backfill', request: { ...request, from, to, rerun: isOn(fields.rerun) } };
+    case 'missing':
+    case 'failed':
+    case 'stale':
+      request[mode] = true;
+      return { cause: 'backfill', request, shownAs: isOn(fields.exact) ? mode : undefined };
+    case 'keys':
+      request.keys = fields.keys?.split(/[\s,;]+/).filter(Boolean);
+      return { cause: 'trigger', request };
+    case 'conf':
+      request.conf = parseConf(fields.conf ?? '{}');
+      return { cause: 'trigger', request };
+    default:
+      throw new InputError(`Expected a way to choose partitions, got ${quote(mode)}.`);
+  }
+}
+
+export async function planOf(tidemark: Tidemark, name: string, asked: Asked): Promise<Plan> {
+  const { cause, request, shownAs } = asked;
+  if (cause === 'trigger') return tidemark.planTrigger(name, request);
+  if (!shownAs) return tidemark.plan(name, request);
+  const { partitions } = await readStatus(tidemark, name);
+  const keys = partitions.filter(({ state }) => state === shownAs).map(({ key }) => key);
+  if (keys.length === 0) throw new InputError(`The calendar shows no partition as ${shownAs} any more.`);
+  return tidemark.plan(name, { ...request, keys });
+}
+
+function optionsOf(fields: Fields): PlanRequest {
+  return {
+    at: fields.at,
+    concurrency: wholeNumber(fields, 'concurrency'),
+    reverse: isOn(fields.reverse),
+    upstream: isOn(fields.upstream),
+    downstream: isOn(fields.downstream),
+  };
+}
+
+function wholeNumber(fields: Fields, name: string): number | undefined {
+  const text = fields[name];
+  if (text === undefined) return undefined;
+  if (/^\d{1,9}$/.test(text) && Number(text) > 0) return Number(text);
+  throw new InputError(`Expected a whole number above zero, got ${quote(text)}.`, name);
+}
+
+function parseConf(text: string): Record<string, unknown> {
+  let conf: unknown;
+  try {
+    conf = parseExactJson(text);
+  } catch (error) {
+    const lead = error instanceof InputError ? '' : 'Expected a JSON object. ';
+    throw new InputError(lead + describeError(error), 'conf');
+  }
+  if (conf && typeof conf === 'object' && !Array.isArray(conf)) return conf as Record<string, unknown>;
+  throw new InputError(`Expected a JSON object, got ${quote(conf)}.`, 'conf');
+}
