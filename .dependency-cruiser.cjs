@@ -11,6 +11,8 @@ const layers = [
   'activities/',
   'src/targets/',
   'src/sources/',
+  'src/files/',
+  'src/values/',
   'src/store/',
   'src/core/',
   'src/protocol\\.ts',

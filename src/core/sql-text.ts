@@ -11,3 +11,8 @@ export function idents(names: readonly string[]): string {
 export function subquery(text: string): string {
   return `(\n${text.trimEnd().replace(/;(\s*--[^\n']*)*$/, '')}\n)`;
 }
+
+/** A text as a constant in DuckDB's SQL. */
+export function duckText(value: string): string {
+  return `'${value.replaceAll("'", "''").replaceAll('\0', "' || chr(0) || '")}'`;
+}

@@ -1,5 +1,6 @@
 import { DuckDBInstance, type DuckDBConnection, type DuckDBDataChunk } from '@duckdb/node-api';
 import bindings from '@duckdb/node-bindings';
+import { duckText } from '../core/sql-text.js';
 
 export interface DuckDb {
   connection: DuckDBConnection;
@@ -26,7 +27,7 @@ export async function openDuckDb(directory: string): Promise<DuckDb> {
     temp_directory: directory,
   });
   const connection = await instance.connect();
-  const statements = Object.entries(SETTINGS).map(([name, value]) => `set ${name} = ${text(value)}`);
+  const statements = Object.entries(SETTINGS).map(([name, value]) => `set ${name} = ${duckText(value)}`);
   await connection.run(statements.join('; '));
   return {
     connection,
@@ -37,24 +38,24 @@ export async function openDuckDb(directory: string): Promise<DuckDb> {
   };
 }
 
-export function text(value: string): string {
-  return `'${value.replaceAll("'", "''").replaceAll('\0', "' || chr(0) || '")}'`;
-}
-
 /** DuckDB takes every path for a pattern. This one matches only itself. */
 export function exactPath(path: string): string {
-  return text(path.replace(/[*?[]/g, '[$&]'));
+  return duckText(path.replace(/[*?[]/g, '[$&]'));
 }
 
-/** Options of `read_csv` that allow a row of up to 16 MB. */
-export const CSV_LIMITS = 'max_line_size = 16000000, buffer_size = 32000000';
+/** The longest row of a text file. DuckDB may drop a longer one without a word, so it must never get one. */
+export const ROW_BYTES = 16_000_000;
+
+/** Options of `read_csv` that allow such a row. */
+export const CSV_LIMITS = `max_line_size = ${ROW_BYTES + 1000}, buffer_size = ${2 * ROW_BYTES}`;
 
 /** The `duckdb_string_t` of the C API: a length, a prefix and, for a string of over 12 bytes, a pointer. */
 const STRING = { size: 16, pointerAt: 8, longestInline: 12 };
 
 /**
  * The strings of a chunk's first column, none of them null, end to end. They mostly lie that way in memory already,
- * and copying them a run at a time is many times faster than making a JavaScript string of each.
+ * so they are copied a run at a time. The library's `getColumnValues` makes a JavaScript string of each, which for
+ * a million lines of 110 bytes takes 4.5 s of CPU against 0.9 s: more than PostgreSQL needs to store them.
  */
 function joinedBytes({ chunk, rowCount }: DuckDBDataChunk): Buffer {
   const entries = bindings.vector_get_data(bindings.data_chunk_get_vector(chunk, 0), rowCount * STRING.size);
@@ -81,17 +82,20 @@ function joinedBytes({ chunk, rowCount }: DuckDBDataChunk): Buffer {
   return Buffer.concat(runs);
 }
 
-/** Streams the result of a query that selects one line of text per row. */
-export async function* streamLines(query: string, directory: string): AsyncGenerator<Buffer> {
+/** Streams the result of a query that selects one line of text per row, and gives the number of rows. */
+export async function* streamLines(query: string, directory: string): AsyncGenerator<Buffer, number> {
   const database = await openDuckDb(directory);
   try {
+    let rows = 0;
     const result = await database.connection.stream(query);
     for (let chunk = await result.fetchChunk(); chunk?.rowCount; chunk = await result.fetchChunk()) {
       const bytes = joinedBytes(chunk);
+      rows += chunk.rowCount;
       // The garbage collector can't see this memory, so it would be in no hurry to free it.
       chunk.reset();
       yield bytes;
     }
+    return rows;
   } finally {
     database.close();
   }

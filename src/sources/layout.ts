@@ -5,7 +5,7 @@ import { partitionColumnOf, partitionValue, type TableShape } from '../core/defi
 import type { Column, Scope } from '../core/define/target.js';
 import type { Unit } from '../core/time/units.js';
 import { misfit } from './misfit.js';
-import { encodeValue } from './values.js';
+import { encodeValue } from '../values/rules.js';
 
 export interface StageOptions {
   target: TableShape;

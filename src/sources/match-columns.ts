@@ -16,8 +16,8 @@ function folded(name: string): string {
 }
 
 export function fieldFinder(fields: Field[], { rename = {} }: FileOptions): FieldFor {
-  // The partition column says which file a row came in, so the file has no say in it.
-  const supplied = fields.slice(1);
+  // A partition column that the engine fills says which file a row came in, so the file has no say in it.
+  const supplied = fields[0]!.filled === undefined ? fields : fields.slice(1);
   const renamed = Object.entries(rename).map(([from, to]): [string, Field] => {
     const field = supplied.find(({ name }) => name === to);
     if (field) return [from, field];
@@ -30,11 +30,22 @@ export function fieldFinder(fields: Field[], { rename = {} }: FileOptions): Fiel
   return (name) => exact.get(name) ?? loose.get(folded(name));
 }
 
-/** Pairs each field with the file's column for it, or throws if a required one has none or any has two. */
-export function matchColumns<FileColumn extends { name: string }>(
+/**
+ * Leaves out the columns that a field would take, were it not for one that has its very name. It is for formats
+ * that programs write, where `id` and `ID` are two things.
+ */
+export function withoutNearNames<T extends { name: string }>(columns: T[], fieldFor: FieldFor): T[] {
+  const names = new Set(columns.map(({ name }) => name));
+  return columns.filter(({ name }) => {
+    const own = fieldFor(name)?.name;
+    return own === undefined || own === name || !names.has(own) || folded(own) !== folded(name);
+  });
+}
+
+/** Pairs each field with the file's column for it, or throws if any has two. */
+export function pairColumns<FileColumn extends { name: string }>(
   label: string,
   columns: FileColumn[],
-  fields: Field[],
   fieldFor: FieldFor,
 ): Map<Field, FileColumn> {
   const matched = new Map<Field, FileColumn>();
@@ -49,12 +60,23 @@ export function matchColumns<FileColumn extends { name: string }>(
     }
     matched.set(field, column);
   }
+  return matched;
+}
+
+/** The same, and throws if a required field has none. */
+export function matchColumns<FileColumn extends { name: string }>(
+  label: string,
+  columns: FileColumn[],
+  fields: Field[],
+  fieldFor: FieldFor,
+): Map<Field, FileColumn> {
+  const matched = pairColumns(label, columns, fieldFor);
   const absent = fields.filter((field) => field.filled === undefined && !matched.has(field));
   const needed = matched.size === 0 ? absent[0] : absent.find(({ nullable }) => !nullable);
   if (needed) {
     const names = columns.map(({ name }) => quote(name));
     throw new PermanentError(
-      `${label}: Expected a column ${quote(needed.name)}, got ${someOf(names, 30)}. ` +
+      `${label}: Expected a column ${quote(needed.name)}, got ${someOf(names, 30) || 'none'}. ` +
         'If it has another name there, use the rename option.',
     );
   }

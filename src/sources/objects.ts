@@ -9,7 +9,7 @@ import type { StagedRows } from '../core/define/target.js';
 import { didYouMean, quote } from '../core/text.js';
 import { fieldsOf, type Field, type StageOptions } from './layout.js';
 import { misfit, show, stray } from './misfit.js';
-import { encodeValue } from './values.js';
+import { encodeValue } from '../values/rules.js';
 
 /** Rows are kept in memory up to this many characters, and spooled to disk in pieces of this size. */
 const BUFFER_LENGTH = 1 << 20;

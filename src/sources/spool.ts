@@ -21,6 +21,6 @@ export async function spoolRows(rows: unknown, options: StageOptions): Promise<S
     }
   }
   throw new PermanentError(
-    `${options.target.name}: Expected an array, an async iterable, parquet(), csv() or sql(), got ${show(rows)}.`,
+    `${options.target.name}: Expected an array, an async iterable, parquet(), csv(), ndjson() or sql(), got ${show(rows)}.`,
   );
 }

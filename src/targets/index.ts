@@ -1,7 +1,10 @@
 export type { CheckContext, CheckFunction, Checks } from '../core/define/checks.js';
 export type { RowFor } from '../core/define/column-types.js';
-export { csv, parquet, sql } from '../core/define/rows.js';
-export type { BulkSource, CsvOptions, FileOptions, Rows } from '../core/define/rows.js';
+export { exactJson } from '../core/define/exact-json.js';
+export { glob } from '../core/define/location.js';
+export type { FileLocation, Glob, GlobOptions } from '../core/define/location.js';
+export { csv, ndjson, parquet, sql } from '../core/define/rows.js';
+export type { BulkSource, CsvOptions, FileOptions, Rows, ValueOptions } from '../core/define/rows.js';
 export type { TableOptions } from '../core/define/table.js';
 export type * from '../core/define/target.js';
 export { bigQueryTable } from './bigquery/table.js';

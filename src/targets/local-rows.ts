@@ -5,11 +5,11 @@ import type { DuckDBValue } from '@duckdb/node-api';
 import { parseType } from '../core/define/column-types.js';
 import type { Query } from '../core/define/context.js';
 import { PermanentError } from '../core/errors.js';
-import { ident } from '../core/sql-text.js';
+import { duckText, ident } from '../core/sql-text.js';
 import { partitionColumnOf, type TableShape } from '../core/define/table.js';
 import type { Column, PartitionWrite } from '../core/define/target.js';
-import { duckTypeOf } from '../sources/conversion.js';
-import { CSV_LIMITS, exactPath, openDuckDb, text } from '../sources/duckdb.js';
+import { CSV_LIMITS, exactPath, openDuckDb } from '../sources/duckdb.js';
+import { duckTypeOf } from '../values/rules.js';
 import { runChecks, type Rules } from './run-checks.js';
 
 /** Rows that have passed their checks, in DuckDB. */
@@ -39,7 +39,7 @@ export async function withCheckedRows<T>(
   await writeFile(path, rows.open(), { signal });
 
   const columns = [partitionColumnOf(table, write.unit), ...table.columns];
-  const types = columns.map(({ name, type }) => `${text(name)}: '${duckTypeOf(parseType(type))}'`);
+  const types = columns.map(({ name, type }) => `${duckText(name)}: '${duckTypeOf(parseType(type))}'`);
   const database = await openDuckDb(directory);
   const interrupt = (): void => database.connection.interrupt();
   signal.addEventListener('abort', interrupt);

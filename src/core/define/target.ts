@@ -48,6 +48,12 @@ export interface TargetSetup {
   warn?: (warning: string) => void;
 }
 
+export interface FileRead {
+  /** Its path or URL, without a query, and after a `#` its name in a zip. */
+  location: string;
+  rows: number;
+}
+
 /** A partition's new rows. Getting them waits on no source. */
 export type StagedRows =
   | {
@@ -56,6 +62,8 @@ export type StagedRows =
       columns: readonly string[];
       /** UTF-8 with no header. An unquoted empty field is null. */
       open(): AsyncIterable<Uint8Array | string>;
+      /** The files that they come from, in the order of the rows. */
+      files?: readonly FileRead[];
     }
   | { format: 'sql'; text: string; values: readonly unknown[] };
 

@@ -4,10 +4,9 @@ import { setTimeout } from 'node:timers/promises';
 import type { Table } from '@google-cloud/bigquery';
 import { parseType } from '../../core/define/column-types.js';
 import { PermanentError } from '../../core/errors.js';
-import { ident } from '../../core/sql-text.js';
+import { duckText, ident } from '../../core/sql-text.js';
 import type { TableShape } from '../../core/define/table.js';
 import type { Column, PartitionWrite, Written } from '../../core/define/target.js';
-import { text } from '../../sources/duckdb.js';
 import { withCheckedRows, type LocalRows } from '../local-rows.js';
 import { failure, statusOf, unlessAbsent, type ErrorProto } from './client.js';
 import { refuseIfExpired } from './limits.js';
@@ -126,7 +125,7 @@ function jsonEntry({ name, type }: Column): string {
   const value = isJson
     ? `translate(${ident(name)}::varchar, chr(10) || chr(13), '  ')`
     : `coalesce(to_json(${ident(name)})::varchar, 'null')`;
-  return `${text(`${JSON.stringify(name)}:`)} || ${value}`;
+  return `${duckText(`${JSON.stringify(name)}:`)} || ${value}`;
 }
 
 /** JSON, unlike CSV, matches columns by name and can't confuse an empty text with null. */
@@ -134,7 +133,7 @@ async function saveAsJson({ columns, rowCount, query }: LocalRows, path: string)
   const values = columns.map((column) => `${jsonValue(column)} as ${ident(column.name)}`);
   const rows = `(select ${values.join(', ')} from exact_rows)`;
   const lines = `select '{' || concat_ws(',', ${columns.map(jsonEntry).join(', ')}) || '}' from ${rows}`;
-  await query(`copy (${lines}) to ${text(path)} (format csv, header false, quote '', escape '')`);
+  await query(`copy (${lines}) to ${duckText(path)} (format csv, header false, quote '', escape '')`);
   const [summary] = await query<Pick<Written, 'fingerprint'>>(
     `select md5(coalesce(sum(md5_number_lower(json_array(*columns(*)))), 0)::varchar) as fingerprint from ${rows}`,
   );

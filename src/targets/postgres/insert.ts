@@ -8,7 +8,7 @@ import type { Column, PartitionWrite, StagedRows } from '../../core/define/targe
 import { didYouMean, quote } from '../../core/text.js';
 import { misfit, stray } from '../../sources/misfit.js';
 import { boundary, inPartition, inScope, literal, relationOf, storedColumns } from './catalog.js';
-import { changedByCast } from './casts.js';
+import { castOf, changedByCast } from './casts.js';
 
 const HOLDING = 'pg_temp.tidemark_holding';
 
@@ -115,9 +115,15 @@ function valuesFor(
   }
   const values = table.columns.map(({ name, nullable }): [string, string] => {
     if (Object.hasOwn(write.scope, name)) return [name, literal(write.scope[name]!)];
-    if (held.some((column) => column.name === name)) {
-      return [name, `${ident(name)}::${stored.find((column) => column.name === name)!.type}`];
-    }
+    const given = held.find((column) => column.name === name);
+    if (given)
+      return [
+        name,
+        castOf(
+          given,
+          stored.find((column) => column.name === name)!,
+        ),
+      ];
     if (nullable) return [name, 'null'];
     throw new PermanentError(
       `${table.name}: Expected the query to have a column ${quote(name)}, which is required.`,

@@ -73,7 +73,6 @@ test.each<[string, unknown]>([
   ['timestamptz', DateTime.invalid('unknown')],
   ['jsonb', { n: NaN }],
   ['jsonb', [new Map()]],
-  ['jsonb', { n: 1n }],
   ['jsonb', { 'a\0': 1 }],
   ['integer[]', [1.5]],
   ['uuid', 'abc'],

@@ -1,0 +1,47 @@
+/** A file that is on this machine, or has been brought here. */
+export interface LocalFile {
+  path: string;
+  /** What messages call it. A URL's credentials and query are left out, since they may be secret. */
+  label: string;
+  bytes: number;
+  /** Throws if it may no longer be what it was when it was found. */
+  assertUnchanged(): Promise<void>;
+}
+
+export interface Listed {
+  /** Its path below the folder that was listed, with slashes. */
+  name: string;
+  /** Set if the listing says which version it saw. */
+  version?: string;
+}
+
+export interface ListOptions {
+  /** What the wanted names start with. Others may be listed too. */
+  prefix: string;
+  /** Whether wanted files may lie in this subfolder. */
+  mayHold: (folder: string) => boolean;
+  signal?: AbortSignal;
+}
+
+export interface GetOptions {
+  /** Fails unless this is still the file's version. */
+  version?: string;
+  /** Where to put a copy, if one is needed. */
+  directory: string;
+  signal?: AbortSignal;
+}
+
+/** Files in folders: on this machine, or in S3's buckets. */
+export interface FileSystem {
+  /** Every file below a folder, whose location ends with a slash. A folder that isn't there has none. */
+  list(folder: string, options: ListOptions): Promise<Listed[]>;
+  /** Something that changes whenever the file does, or nothing if there is no such file. */
+  versionOf(location: string, signal?: AbortSignal): Promise<string | undefined>;
+  /** Throws `NotReady` if there is no such file. */
+  get(location: string, options: GetOptions): Promise<LocalFile>;
+}
+
+/** It is no `PermanentError`, since the next attempt may find the file at rest. */
+export function changedMeanwhile(label: string): Error {
+  return new Error(`${label} changed while it was being read`);
+}

@@ -1,0 +1,74 @@
+import type * as Sdk from '@aws-sdk/client-s3';
+import { describeError, PermanentError, RateLimited } from '../core/errors.js';
+import { quote } from '../core/text.js';
+
+export interface Request {
+  sdk: typeof Sdk;
+  client: Sdk.S3Client;
+  Bucket: string;
+  Key: string;
+}
+
+/** A client keeps its connections and credentials, so there is one for as long as AWS's variables stay the same. */
+let current: { settings: string; client: Sdk.S3Client } | undefined;
+
+function clientOf(sdk: typeof Sdk): Sdk.S3Client {
+  const { env } = process;
+  const settings = JSON.stringify(Object.entries(env).filter(([name]) => name.startsWith('AWS_')));
+  if (current?.settings !== settings) {
+    const client = new sdk.S3Client({
+      // AWS's CLI reads the second, and its SDK for JavaScript doesn't.
+      region: env.AWS_REGION || env.AWS_DEFAULT_REGION || undefined,
+      followRegionRedirects: true,
+      // Other servers than Amazon's seldom have a host name for each bucket.
+      forcePathStyle: Boolean(env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL),
+    });
+    current = { settings, client };
+  }
+  return current.client;
+}
+
+async function loadSdk(): Promise<typeof Sdk> {
+  return import('@aws-sdk/client-s3').catch((error: NodeJS.ErrnoException) => {
+    if (error.code !== 'ERR_MODULE_NOT_FOUND') throw error;
+    throw new PermanentError("s3:// needs AWS's SDK. Run 'npm install @aws-sdk/client-s3'.");
+  });
+}
+
+export function statusOf(error: unknown): number | undefined {
+  return (error as Partial<Sdk.S3ServiceException> | undefined)?.$metadata?.httpStatusCode;
+}
+
+/** Sorts what S3 reports into what is worth a wait, a retry, or neither. */
+function explained(location: string, error: unknown): unknown {
+  const status = statusOf(error);
+  if (!(error instanceof Error) || error.name === 'AbortError') return error;
+  if (error.name === 'CredentialsProviderError' || error.message === 'Region is missing') {
+    return new Error(
+      `${location}: ${error.message}. Set AWS_REGION, and AWS_PROFILE or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.`,
+    );
+  }
+  if (!('$metadata' in error)) return error;
+  if (status === undefined) return new Error(`${location}: ${describeError(error)}`);
+  const answered = `${location}: S3 answered ${status} (${error.name}): ${error.message}`;
+  if (status === 429 || error.name === 'SlowDown') return new RateLimited(answered);
+  const mayPass = status >= 500 || status === 408 || /^(RequestTimeout|ExpiredToken)$/.test(error.name);
+  return mayPass ? new Error(answered) : new PermanentError(answered);
+}
+
+/** Makes requests about `s3://bucket/key`. The key is taken as it is spelt, as AWS's CLI takes it. */
+export async function withS3<T>(location: string, work: (request: Request) => Promise<T>): Promise<T> {
+  const [, Bucket, Key = ''] = /^s3:\/\/([\w.-]+)(?:\/(.*))?$/is.exec(location) ?? [];
+  if (Bucket === undefined) {
+    const shown = location.replace(/\/\/.*@/s, '//…@');
+    throw new PermanentError(
+      `Expected s3://bucket/key, with no wildcard in the bucket, got ${quote(shown)}.`,
+    );
+  }
+  const sdk = await loadSdk();
+  try {
+    return await work({ sdk, client: clientOf(sdk), Bucket, Key });
+  } catch (error) {
+    throw explained(location, error);
+  }
+}

@@ -1,0 +1,95 @@
+// The query in which DuckDB judges a file's values, and writes each row as a line of CSV.
+import { parseType } from '../core/define/column-types.js';
+import type { ValueOptions } from '../core/define/rows.js';
+import { duckText } from '../core/sql-text.js';
+import { matches } from '../values/duck-sql.js';
+import { isNotANumber } from '../values/number.js';
+import { isTextType, UNFIT } from '../values/rule.js';
+import { conversion, ruleFor } from '../values/rules.js';
+import { findRow, type FileColumn, type Scan } from './formats/scan.js';
+import type { Field } from './layout.js';
+import { misfit, stray } from './misfit.js';
+
+export interface MatchedScan {
+  scan: Scan;
+  fields: Field[];
+  columns: Map<Field, FileColumn>;
+  options: ValueOptions;
+}
+
+/** A pattern for the field's texts that need no conversion, if the file has it as text. */
+function usualFor(field: Field, { columns, options }: MatchedScan): string | undefined {
+  if (columns.get(field)?.untrimmed === undefined || field.filled !== undefined) return undefined;
+  const type = parseType(field.type);
+  const pattern = ruleFor(type).usual?.(type, options);
+  return pattern && `(?:${pattern})${field.nullable ? '?' : ''}`;
+}
+
+/** One pattern over a whole row costs a small part of what converting its values does, and most rows pass. */
+function isUsualRow(matched: MatchedScan): string {
+  const fields = matched.fields.filter((field) => usualFor(field, matched));
+  if (fields.length === 0) return 'false';
+  const texts = fields.map((field) => matched.columns.get(field)!.untrimmed);
+  return matches(
+    `concat(${texts.join(", ',', ")})`,
+    fields.map((field) => usualFor(field, matched)).join(','),
+  );
+}
+
+function rawValue(field: Field, { type, expression }: FileColumn, { nan }: ValueOptions): string {
+  if (nan !== 'null' || (type === 'VARCHAR' && isTextType(parseType(field.type).base))) return expression;
+  return `case when not ${isNotANumber(expression, type)} then ${expression} end`;
+}
+
+/** It raises `misfit [row, field, value]` at a value that doesn't fit. */
+export function selectLines(matched: MatchedScan): string {
+  const { scan, fields, columns, options } = matched;
+  const raws = ['*'];
+  const values = ['*'];
+  const cells = fields.map((field, index) => {
+    const column = columns.get(field);
+    const filled =
+      field.filled === undefined ? undefined : duckText(`"${field.filled.replaceAll('"', '""')}"`);
+    if (!column) return filled ?? "''";
+    const [raw, value] = [`raw${index}`, `value${index}`];
+    const convert = column.refusal ? UNFIT : conversion(column.type, parseType(field.type), options);
+    const hasShortcut = usualFor(field, matched) !== undefined;
+    const given = rawValue(field, column, options);
+    raws.push(`${hasShortcut ? `case when not usual then ${given} end` : given} as ${raw}`);
+    values.push(`${convert.value(raw)} as ${value}`);
+
+    const conditions = [`${value} is not null`];
+    if (convert.fits) conditions.push(convert.fits(raw, value));
+    if (field.filled !== undefined) conditions.push(`${value} = ${duckText(field.filled)}`);
+    const cell = convert.needsQuotes ? `'"' || replace(${value}, '"', '""') || '"'` : `${value}::varchar`;
+    return `case ${hasShortcut ? `when usual then ${column.untrimmed}` : ''}
+      when ${conditions.join(' and ')} then ${filled ?? cell}
+      when ${raw} is null and ${field.nullable || filled !== undefined} then ${filled ?? "''"}
+      else error('misfit ' || json_array(row, ${index}, left(${raw}::varchar, 200))) end`;
+  });
+  const rows = `select *, row_number() over () as row, ${isUsualRow(matched)} as usual from ${scan.from}`;
+  return `select concat(${cells.join(", ',', ")}, '\n')
+    from (select ${values.join(', ')} from (select ${raws.join(', ')} from (${rows})))`;
+}
+
+/** The error for the value at which that query stopped, if that is why it did. */
+export function raisedMisfit(
+  error: Error,
+  { scan, fields, columns, options }: MatchedScan,
+): Error | undefined {
+  const raised = /Error: misfit (\[.*\])$/s.exec(error.message)?.[1];
+  if (!raised) return undefined;
+  const [number, index, value] = JSON.parse(raised) as [number, number, string | null];
+  const field = fields[index]!;
+  const { location, row } = findRow(scan.files, number);
+  const place = `${location}: row ${row}`;
+  if (field.filled !== undefined) return stray(place, field.name, field.filled, value);
+  const type = parseType(field.type);
+  const advice = columns.get(field)!.refusal ?? ruleFor(type).advice?.(value ?? '', type, options);
+  return misfit(place, field, value, advice ?? adviceOnNull(value ?? ''));
+}
+
+function adviceOnNull(value: string): string | undefined {
+  const isWordForNull = /^(n\/?a|null|none|nan|\\N|-|#N\/A)$/i.test(value.trim());
+  return isWordForNull ? 'If it means null in a CSV file, list it in the nulls option.' : undefined;
+}

@@ -1,0 +1,43 @@
+import { describeError, PermanentError } from '../../core/errors.js';
+
+/** One file's worth of rows, in any format: a plain file, or what is packed in an archive. */
+export interface SourceFile {
+  label: string;
+  /** Set if its bytes lie on this machine as they are. */
+  path?: string;
+  /** Call it once. It throws unless the bytes are whole. */
+  open(): AsyncIterable<Buffer>;
+}
+
+export const CHUNK_BYTES = 2 ** 18;
+
+/** Real data seldom packs to less than a fiftieth, and a run of one byte packs to a thousandth. */
+const MOST = { ratio: 200, bytes: 128 * 2 ** 20 };
+
+/** How much a load's archives may unpack to, so that a small file can't fill the disk. */
+export class Allowance {
+  #packed = 0;
+  #unpacked = 0;
+
+  constructor(private readonly maxUnpackedBytes: number | undefined) {}
+
+  spend(label: string, packed: number, unpacked: number): void {
+    this.#packed += packed;
+    this.#unpacked += unpacked;
+    if (this.#unpacked <= (this.maxUnpackedBytes ?? Math.max(MOST.bytes, MOST.ratio * this.#packed))) return;
+    const limit = this.maxUnpackedBytes
+      ? `${this.maxUnpackedBytes.toLocaleString('en-US')} bytes`
+      : `${MOST.bytes / 2 ** 20} MiB and ${MOST.ratio} times its size`;
+    throw new PermanentError(
+      `${label} unpacks to more than the limit of ${limit}. If that is right, raise maxUnpackedBytes.`,
+    );
+  }
+}
+
+/** Blames an archive for an error of the library that unpacks it. Trouble with the machine passes untouched. */
+export function damaged(label: string, kind: string, error: unknown): unknown {
+  if (!(error instanceof Error) || error instanceof PermanentError || 'syscall' in error) return error;
+  return new PermanentError(
+    `${label} isn't a whole ${kind} file. It may be cut short, or in another format: ${describeError(error)}`,
+  );
+}
