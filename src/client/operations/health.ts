@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Health } from '../../core/api/health.js';
 import { InputError, UnreachableError } from '../../core/errors.js';
+import { iso } from '../../core/text.js';
 import { SECOND } from '../../core/time/duration.js';
+import { latestDeploy } from '../../store/deploys.js';
 import { countWorkers } from '../../store/workers.js';
 import type { Project } from '../project.js';
 
@@ -10,7 +12,8 @@ const PATIENCE = 4 * SECOND;
 export async function health(project: Project): Promise<Health> {
   const db = await project.deployedDb();
   const temporal = await Promise.race([reachTemporal(project), sleep(PATIENCE, false, { ref: false })]);
-  return { temporal, workers: await countWorkers(db) };
+  const deployedAt = await latestDeploy(db);
+  return { temporal, workers: await countWorkers(db), deployedAt: deployedAt ? iso(deployedAt) : null };
 }
 
 async function reachTemporal(project: Project): Promise<boolean> {

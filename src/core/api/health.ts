@@ -4,6 +4,8 @@ export interface Health {
   temporal: boolean;
   /** How many of the project's workers are alive. */
   workers: number;
+  /** When a deploy last changed anything. */
+  deployedAt: string | null;
 }
 
 declare module './tidemark.js' {
