@@ -1,59 +1,96 @@
+import { labelOf } from '../src/core/define/members.js';
 import { iso } from '../src/core/text.js';
-import {
-  workflowIds,
-  type BackfillEnd,
-  type BackfillInput,
-  type PlanPage,
-  type Wait,
-} from '../src/protocol.js';
-import * as store from '../src/store/backfills.js';
+import { workflowIds, type Activities, type BackfillEnd, type PlanPage, type Wait } from '../src/protocol.js';
+import * as backfills from '../src/store/backfills.js';
+import { recentCosts } from '../src/store/progress.js';
+import * as runs from '../src/store/runs.js';
 import type { Dependencies } from './dependencies.js';
 
-/** Small enough that the workflow can continue as new soon after Temporal suggests it. */
-const RUNS_PER_PAGE = 200;
+type InputOf<Name extends keyof Activities> = Parameters<Activities[Name]>[0];
 
-export async function nextBatch(
-  { db, project }: Dependencies,
-  { id, round, cursor }: BackfillInput,
-): Promise<PlanPage | Wait> {
-  const backfill = await store.findBackfill(db, id);
-  const isOver = backfill?.round !== round || backfill.endedAt !== null;
-  if (!isOver && backfill.startsAt > backfill.now) {
+/** Small enough that the workflow can continue as new soon after Temporal suggests it. */
+const RUNS_PER_PAGE = 64;
+/** With `concurrency`, this stays under the 2,000 children that Temporal allows a workflow. */
+const MOST_PARKED = 1000;
+/** A source that is slow to build reports gets no more orders than this for one member. */
+const MOST_PARKED_PER_MEMBER = 32;
+/** A pipeline has proved quick once this many runs in a row have each taken less than `QUICK_RUN`. */
+const PROOF = 8;
+const QUICK_RUN = 2000;
+
+export async function nextPage(
+  dependencies: Dependencies,
+  input: InputOf<'nextPage'>,
+): Promise<PlanPage | Wait | BackfillEnd> {
+  const { db, project, timing } = dependencies;
+  const { id, round } = input;
+  const backfill = await backfills.noteLook(db, id, round, input.inherited.map(workflowIds.nameOf));
+  if (backfill && backfill.startsAt > backfill.now) {
     return {
       kind: 'wait',
       why: `scheduled for ${iso(backfill.startsAt)}`,
       ms: backfill.startsAt - backfill.now,
     };
   }
+  const stage = backfill && (await runs.currentStage(db, id));
+  if (!backfill || stage === undefined) {
+    // Null means that `retry` has added runs meanwhile.
+    return (await closeBackfill(dependencies, { id, round })) ?? nextPage(dependencies, input);
+  }
 
-  const unfinished = isOver ? [] : await store.unfinishedRunsAfter(db, id, cursor, RUNS_PER_PAGE);
-  const stage = unfinished[0]?.stage ?? 0;
-  const nextStage = unfinished.findIndex((run) => run.stage !== stage);
-  const { concurrency = 1, firstStep = '' } = backfill?.stages[stage] ?? {};
-  const { total, done, failed } = await store.readProgress(db, id);
-  return {
-    kind: 'batch',
+  const { pipeline, concurrency, firstStep, isChain = false } = backfill.stages[stage]!;
+  const children = input.children.map(workflowIds.nameOf);
+  const underWay = await runs.unfinishedAmong(db, children);
+  const parked = underWay.filter(({ isParked }) => isParked).slice(0, MOST_PARKED);
+  const recent = await recentCosts(db, pipeline, PROOF);
+  const isQuick = recent.length === PROOF && recent.every(({ ms }) => ms < QUICK_RUN);
+  const startable = await runs.startableRuns(db, {
+    backfill: id,
     stage,
-    concurrency,
-    runs: unfinished.slice(0, nextStage < 0 ? undefined : nextStage).map(({ run, pipeline, key }) => ({
+    started: children,
+    stalledMembers: stalledMembers(parked),
+    isChain,
+    // Until the proof is in, the workflow comes back for it soon.
+    limit: concurrency + (recent.length < PROOF ? PROOF : RUNS_PER_PAGE),
+  });
+
+  const idOf = (workflow: string): string => workflowIds.run(project, workflow);
+  const unfinished = new Set(underWay.map(({ workflow }) => idOf(workflow)));
+  const { total, done, failed } = await backfills.readProgress(db, id);
+  return {
+    kind: 'page',
+    runs: startable.map(({ run, workflow, pipeline, key, member }) => ({
       run,
+      workflowId: idOf(workflow),
       pipeline,
-      key,
+      key: labelOf(key, member),
       step: firstStep,
-      workflowId: workflowIds.run(project, pipeline, key, run),
+      isQuick,
+      heartbeatTimeout: timing.heartbeatTimeout,
     })),
-    heading: backfill ? describeForUi(backfill) : '',
-    progress: { total, done, failed },
+    concurrency,
+    parked: parked.map(({ workflow }) => idOf(workflow)),
+    gone: input.inherited.filter((child) => !unfinished.has(child)),
+    details: `${describeForUi(backfill)}\n\n${done} of ${total} done, ${failed} failed`,
   };
+}
+
+/** The members that get no new run for now, since it would only wait too. */
+function stalledMembers(parked: runs.StartedRun[]): string[] {
+  const counts = new Map<string, number>();
+  for (const { member, stallsMember } of parked) {
+    counts.set(member, (counts.get(member) ?? 0) + (stallsMember ? Infinity : 1));
+  }
+  return [...counts].filter(([, count]) => count >= MOST_PARKED_PER_MEMBER).map(([member]) => member);
 }
 
 export async function closeBackfill(
   { db }: Dependencies,
-  input: BackfillInput & { abandoned?: string },
+  input: InputOf<'closeBackfill'>,
 ): Promise<BackfillEnd | null> {
-  if (!(await store.closeBackfill(db, input, input.abandoned))) return null;
-  const { total, done, failed } = await store.readProgress(db, input.id);
-  const state = (await store.findBackfill(db, input.id))?.state;
+  if (!(await backfills.closeBackfill(db, input, input.abandoned))) return null;
+  const { total, done, failed } = await backfills.readProgress(db, input.id);
+  const state = (await backfills.findBackfill(db, input.id))?.state;
   return {
     kind: 'end',
     state: state === 'done' || state === 'failed' ? state : 'cancelled',
@@ -63,8 +100,17 @@ export async function closeBackfill(
   };
 }
 
+export async function abandonRun(
+  { db }: Dependencies,
+  { run, workflowId, error }: InputOf<'abandonRun'>,
+): Promise<void> {
+  const workflow =
+    workflowId === undefined ? await runs.workflowOfOldRun(db, run) : workflowIds.nameOf(workflowId);
+  if (workflow !== undefined) await runs.abandonRun(db, workflow, error);
+}
+
 /** The Temporal UI renders Markdown, so what people typed is escaped. */
-export function describeForUi({ actor, reason }: store.BackfillRow): string {
+export function describeForUi({ actor, reason }: backfills.BackfillRow): string {
   const text = `Asked for by ${actor}${reason ? `: ${reason}` : ''}`;
   return text.replace(/\s+/g, ' ').replace(/[\\`*_[\]<>&~|@]|:(?=\/)|(?<=www)\./g, '\\$&');
 }

@@ -9,7 +9,7 @@ import type { Database } from '../src/store/database.js';
 export interface Workflows {
   /** Starts a stored backfill's workflow, unless it has been started. */
   launch(backfill: BackfillRow): Promise<void>;
-  /** Signals the waiting runs that could now go on. */
+  /** Signals the waiting runs and backfills that could now go on. */
   wakeRuns(): Promise<void>;
   /** Undefined if Temporal has no such schedule. */
   isSchedulePaused(pipeline: string): Promise<boolean | undefined>;

@@ -1,28 +1,36 @@
+import type { Pipeline } from '../src/core/define/pipeline.js';
+import { planTick } from '../src/core/plan/routine.js';
+import { extentOf, uniquePeriods } from '../src/core/plan/selection.js';
+import { iso } from '../src/core/text.js';
 import { Cron } from '../src/core/time/cron.js';
 import { MINUTE } from '../src/core/time/duration.js';
-import type { Pipeline } from '../src/core/define/pipeline.js';
-import { extentOf, uniquePeriods } from '../src/core/plan/selection.js';
-import { latestToken } from '../src/core/plan/ledger-view.js';
-import { iso } from '../src/core/text.js';
-import { lookbackOf, tickAt, type ScheduleState, type Tick } from '../src/core/time/ticks.js';
+import { periodsOfTick, tickAt, type ScheduleState, type Tick } from '../src/core/time/ticks.js';
 import type { TickInput, TickResult } from '../src/protocol.js';
-import { createBackfill, findBackfill, newBackfillId, stageOf } from '../src/store/backfills.js';
+import { findBackfill } from '../src/store/backfills.js';
 import { now as readClock, type Session } from '../src/store/database.js';
-import { readLedger } from '../src/store/ledger.js';
+import { partialPeriods, readLedger } from '../src/store/ledger.js';
 import * as schedules from '../src/store/schedules.js';
+import { hasFitterWorker } from '../src/store/workers.js';
 import type { Dependencies, Workflows } from './dependencies.js';
+import { refreshMembers } from './members.js';
+import { queueRoutine } from './routine.js';
 
 export async function handleTick(
-  { config, db, workflows, logger }: Dependencies,
+  dependencies: Dependencies,
   { pipeline: name, nominalTime }: TickInput & { nominalTime: number },
 ): Promise<TickResult> {
+  const { config, db, workflows, logger } = dependencies;
+  const pipeline = config.pipelines.find((pipeline) => pipeline.name === name);
+  if (await hasFitterWorker(db, name, pipeline))
+    throw new Error(`Another worker has '${name}' as it is deployed`);
+  if (pipeline) await refreshMembers(dependencies, pipeline);
+
   const result = await db.transaction(async (session): Promise<TickResult> => {
     const schedule = await schedules.lockSchedule(session, name);
     const earlier = await schedules.findTick(session, name, nominalTime);
     if (earlier) return { missed: earlier.missed, ...(earlier.backfill && { backfill: earlier.backfill }) };
     if (!schedule) return { missed: false };
 
-    const pipeline = config.pipelines.find((pipeline) => pipeline.name === name);
     const now = await readClock(session);
     if (pipeline) return takeTick(session, workflows, pipeline, schedule, nominalTime, now);
     // A worker with the new config may take it, until it is too late anyway.
@@ -54,7 +62,7 @@ async function takeTick(
   if (isInTurn) {
     schedule = await followTemporal(session, workflows, pipeline, schedule, at - 1);
     // Ticks come in order, so an earlier one that hasn't come by now never will.
-    schedule = await schedules.writeOffTicks(session, calendar, schedule, at - 1);
+    schedule = await schedules.writeOffTicks(session, pipeline, schedule, at - 1);
     if (!schedule.paused) tick = tickAt(calendar, at, schedule.watermark);
     await schedules.saveSchedule(session, {
       ...schedule,
@@ -64,11 +72,11 @@ async function takeTick(
   }
 
   if (now - at > schedule.catchupWindow) {
-    await schedules.recordMissed(session, pipeline.name, calendar, [tick]);
+    await schedules.recordMissed(session, pipeline, [tick]);
     return { missed: true };
   }
   const backfill = await queueRuns(session, pipeline, tick, now);
-  await schedules.recordTicks(session, pipeline.name, [tick], { missed: false, backfill });
+  await schedules.recordTicks(session, pipeline, [tick], { missed: false, backfill });
   return { missed: false, ...(backfill && { backfill }) };
 }
 
@@ -90,32 +98,10 @@ async function queueRuns(
   tick: Tick,
   now: number,
 ): Promise<string | undefined> {
-  const lookback = lookbackOf(pipeline, tick);
-  const periods = uniquePeriods([...lookback, ...pipeline.calendar.between(tick.start, tick.end)]);
-  const ledger = await readLedger(session, [pipeline], extentOf(periods));
-  const isTakenCareOf = (key: string): boolean =>
-    ledger.record(pipeline, key).unfinished.some(({ live }) => live) ||
-    (ledger.isLoaded(pipeline, key) && !lookback.some((period) => period.key === key));
-  // Newest first: that is the one with a deadline.
-  const wanted = periods.filter(({ key }) => !isTakenCareOf(key)).reverse();
-  if (wanted.length === 0) return undefined;
-
-  const { id } = await createBackfill(session, {
-    id: newBackfillId('tick'),
-    pipeline: pipeline.name,
-    cause: 'schedule',
-    stages: [stageOf(pipeline, pipeline.concurrency, {})],
-    skipped: [],
-    actor: 'schedule',
-    reason: `tick of ${iso(tick.at)}`,
-    maxFailures: 0,
-    startsAt: Math.min(tick.at, now),
-    runs: wanted.map((period) => ({
-      ...period,
-      stage: 0,
-      live: true,
-      replaces: latestToken(ledger.loads(pipeline, period.key)),
-    })),
-  });
-  return id;
+  const partial = pipeline.calendar.open ? await partialPeriods(session, pipeline.name, tick.end) : [];
+  const range = extentOf(uniquePeriods([...partial, ...periodsOfTick(pipeline, tick)]));
+  const ledger = await readLedger(session, [pipeline], { range, now, isDirect: true });
+  const occasion = { kind: 'tick', reason: `tick of ${iso(tick.at)}`, at: Math.min(tick.at, now) } as const;
+  return (await queueRoutine(session, pipeline, planTick(pipeline, tick, partial, ledger), ledger, occasion))
+    ?.id;
 }

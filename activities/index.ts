@@ -1,16 +1,19 @@
 import type { Activities } from '../src/protocol.js';
-import { abandonRun } from '../src/store/runs.js';
-import { closeBackfill, nextBatch } from './backfill.js';
+import { abandonRun, closeBackfill, nextPage } from './backfill.js';
 import type { Dependencies } from './dependencies.js';
 import { handleTick } from './handle-tick.js';
 import { runStep } from './run-step.js';
+import { Capacity } from './step/capacity.js';
 
-export function createActivities(dependencies: Dependencies): Activities {
+/** `slots` is the most steps at once in this process. */
+export function createActivities(dependencies: Dependencies, slots: number): Activities {
+  const capacity = new Capacity(slots);
   return {
-    runStep: (input) => runStep(dependencies, input),
-    abandonRun: ({ run, error }) => abandonRun(dependencies.db, run, error),
-    nextBatch: (input) => nextBatch(dependencies, input),
+    runStep: (input) => capacity.admit(input, () => runStep(dependencies, input)),
+    abandonRun: (input) => abandonRun(dependencies, input),
+    nextPage: (input) => nextPage(dependencies, input),
     closeBackfill: (input) => closeBackfill(dependencies, input),
     handleTick: (input) => handleTick(dependencies, input),
+    nextBatch: () => Promise.resolve({ kind: 'upgraded' }),
   };
 }

@@ -1,35 +1,44 @@
-import { CancelledFailure, Context } from '@temporalio/activity';
-import { causesOf, describeError, UnreachableError } from '../src/core/errors.js';
-import { LIMITS } from '../src/core/limits.js';
+import { ApplicationFailure, CancelledFailure, Context } from '@temporalio/activity';
 import { canonicalJson, parseParams } from '../src/core/define/params.js';
 import type { Pipeline } from '../src/core/define/pipeline.js';
 import { encodeResult } from '../src/core/define/result.js';
-import type { RunInput, StepOutcome } from '../src/protocol.js';
-import * as runs from '../src/store/runs.js';
+import { causesOf, describeError, UnreachableError } from '../src/core/errors.js';
+import { workflowIds, type RunInput, type StepOutcome } from '../src/protocol.js';
+import * as attempts from '../src/store/attempts.js';
 import type { Dependencies } from './dependencies.js';
 import { Attempt } from './step/attempt.js';
 import { contextFor } from './step/context.js';
+import { endExpired, Expired, requireInTime } from './step/expiry.js';
 import { Source } from './step/fetch.js';
-import { checkUpstream, isLoadedSincePlanned } from './step/preconditions.js';
+import { checkPreconditions } from './step/preconditions.js';
+import { outcomeOfSpan } from './step/record.js';
 import { handleSetback } from './step/setback.js';
 import { finishWithoutTable, replaceRows } from './step/write.js';
 
 /** Does a run's next step. Throwing means that the worker or the database let it down, and Temporal retries. */
 export async function runStep(dependencies: Dependencies, input: RunInput): Promise<StepOutcome> {
-  const { config, db, workflows, logger } = dependencies;
+  const { config, db, workflows, logger, timing } = dependencies;
   const { info } = Context.current();
   const pipeline = config.pipelines.find(({ name }) => name === input.pipeline);
-  if (!pipeline) {
-    // During a rollout another worker may have it.
-    const error = `The worker's config has no pipeline '${input.pipeline}'. Restart the workers with the new config.`;
-    if (info.attempt < LIMITS.lostAttempts) throw new Error(error);
-    await runs.abandonRun(db, input.run, error);
-    return { kind: 'end', state: 'failed', error };
-  }
+  const claim = await attempts.claimRun(db, {
+    run: input.run,
+    workflow: workflowIds.nameOf(info.workflowExecution!.workflowId),
+    pipeline,
+    scheduledAt: info.isLocal ? undefined : info.currentAttemptScheduledTimestampMs,
+    lease: timing.lease,
+  });
 
-  const claim = await runs.claimRun(db, input.run, pipeline, info.currentAttemptScheduledTimestampMs);
+  if (claim.state === 'elsewhere') {
+    if (info.isLocal) return { kind: 'next', step: input.step, isSlow: true };
+    // Temporal gives the retry to whichever worker asks next.
+    const nextRetryDelay = Math.min(10 * info.attempt, 1000);
+    throw ApplicationFailure.create({
+      message: 'Another worker has the definition for this run',
+      nextRetryDelay,
+    });
+  }
   const outcome =
-    claim.state === 'running' ? await attemptStep(dependencies, pipeline, input, claim) : outcomeOf(claim);
+    claim.state === 'running' ? await attemptStep(dependencies, pipeline!, input, claim) : outcomeOf(claim);
   // A slot or a turn may be free now. The upkeep loop makes up for a wake that fails.
   if (outcome.kind !== 'next') {
     workflows
@@ -39,22 +48,17 @@ export async function runStep(dependencies: Dependencies, input: RunInput): Prom
   return outcome;
 }
 
-function outcomeOf(claim: Exclude<runs.Claim, runs.WorkingClaim>): StepOutcome {
+function outcomeOf(claim: Exclude<attempts.Claim, { state: 'running' | 'elsewhere' }>): StepOutcome {
   if (claim.state === 'waiting') return { kind: 'wait', why: claim.why, ms: claim.resumeIn ?? undefined };
-  return {
-    kind: 'end',
-    state: claim.state,
-    halt: claim.halt,
-    error: claim.error ?? undefined,
-    rows: claim.rows ?? undefined,
-  };
+  const { state, halt, error, rows } = claim;
+  return { kind: 'end', state, halt, error: error ?? undefined, rows: rows ?? undefined };
 }
 
 async function attemptStep(
   dependencies: Dependencies,
   pipeline: Pipeline,
   input: RunInput,
-  claim: runs.WorkingClaim,
+  claim: attempts.WorkingClaim,
 ): Promise<StepOutcome> {
   const attempt = new Attempt(dependencies, pipeline, input, claim);
   const source = new Source(attempt);
@@ -65,14 +69,15 @@ async function attemptStep(
     const error = attempt.stop(thrown);
     await source.settle();
     if (error instanceof CancelledFailure && error.message === 'WORKER_SHUTDOWN') {
-      await runs.handOver(attempt.db, attempt.report());
+      await attempts.handOver(attempt.db, attempt.report());
       attempt.log.info('handed over');
-      return { kind: 'next', step: attempt.step.name };
+      return { kind: 'next', step: attempt.step.name, isSlow: true };
     }
     if (isLost(error)) {
       attempt.log.warn(`attempt lost: ${describeError(error)}`);
       throw error;
     }
+    if (error instanceof Expired) return outcomeOfSpan(attempt, await endExpired(attempt, error));
     return await handleSetback(attempt, source, error);
   } finally {
     await attempt.close();
@@ -81,7 +86,7 @@ async function attemptStep(
 
 /** Whether an error is the engine's bad luck, and not the step's fault. */
 function isLost(error: unknown): boolean {
-  const kinds = [runs.Superseded, UnreachableError, CancelledFailure];
+  const kinds = [attempts.Superseded, UnreachableError, CancelledFailure];
   return causesOf(error).some((cause) => kinds.some((kind) => cause instanceof kind));
 }
 
@@ -89,27 +94,30 @@ async function work(attempt: Attempt, source: Source): Promise<StepOutcome> {
   const { db, pipeline, claim, step } = attempt;
   const params = await parseParams(pipeline, JSON.parse(claim.params));
   const version = { version: pipeline.version, params: canonicalJson(params) };
+  const isFirst = claim.results.length === 0;
+  const next = pipeline.steps[claim.results.length + 1];
 
-  if (claim.results.length === 0) {
-    const inputs = await checkUpstream(attempt);
-    if (isLoadedSincePlanned(attempt, version.params, inputs)) {
-      await runs.endRun(db, attempt.report());
-      attempt.log.info('done by another run');
-      return { kind: 'end', state: 'done' };
-    }
-  }
+  const spared = isFirst ? await checkPreconditions(attempt, version.params) : [];
+  if (spared.length > 0)
+    return outcomeOfSpan(attempt, await attempts.endPartitions(db, attempt.report(), spared));
+  // Any step may read its source in ways that the engine can't see. Only the last may just write what others read.
+  if (isFirst || next) await requireInTime(attempt);
 
   const context = contextFor(attempt, source, params);
   const result = await attempt.race(() => step.work(context));
-  const next = pipeline.steps[claim.results.length + 1];
   if (next) {
-    await runs.finishStep(db, attempt.report(), encodeResult(result));
+    await attempts.finishStep(db, attempt.report(), encodeResult(result));
     return { kind: 'next', step: next.name };
   }
 
-  const rows = await (pipeline.outputs.length > 0
-    ? replaceRows(attempt, source, result as Record<string, unknown>, version)
-    : finishWithoutTable(attempt, version));
-  attempt.log.info('done', { rows });
-  return { kind: 'end', state: 'done', rows };
+  if (pipeline.outputs.length === 0)
+    return outcomeOfSpan(attempt, await finishWithoutTable(attempt, version));
+  const rowsByLabel = result as Record<string, unknown>;
+  if (Object.values(rowsByLabel ?? {}).some(isYetToBeRead)) await requireInTime(attempt);
+  return outcomeOfSpan(attempt, await replaceRows(attempt, source, rowsByLabel, version));
+}
+
+/** A file, a query or an async iterable. */
+function isYetToBeRead(rows: unknown): boolean {
+  return !(Symbol.iterator in Object(rows));
 }

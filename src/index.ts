@@ -1,5 +1,5 @@
 export { daily, hourly, monthly, weekly } from './core/time/calendar.js';
-export type { CalendarOptions, Partition, Partitions } from './core/time/calendar.js';
+export type { CalendarOptions, Partition, Partitions, Span } from './core/time/calendar.js';
 export { defineConfig } from './core/define/config.js';
 export type { Alert, AlertOptions, Config, ConfigOptions } from './core/define/config.js';
 export type {
@@ -14,7 +14,10 @@ export type {
 export { pipeline } from './core/define/builder.js';
 export { InputError, NotReady, PermanentError, RateLimited, UnreachableError } from './core/errors.js';
 export type { WaitOptions } from './core/errors.js';
+export type { MemberContext, MemberSource } from './core/define/members.js';
 export type {
+  AfterOptions,
+  ContextFor,
   ParamsSchema,
   Pipeline,
   PipelineBuilder,

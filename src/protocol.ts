@@ -13,16 +13,20 @@ export interface BackfillInput {
   id: string;
   /** Counts how often `retry` has reopened the backfill. */
   round: number;
-  /** The last run that an earlier execution started. */
-  cursor: number;
+  /** The workflows of the runs that an earlier execution left under way. */
+  inherited: string[];
 }
 
 export interface RunInput {
   run: number;
   pipeline: string;
+  /** For the UI: its span's first key, with its member. */
   key: string;
   /** The step expected next, for the UI. The database decides which one runs. */
   step: string;
+  /** Its pipeline's steps have proved quick, so they go as local activities. */
+  isQuick?: boolean;
+  heartbeatTimeout?: number;
 }
 
 export interface TickInput {
@@ -36,6 +40,13 @@ export interface Wait {
   ms?: number;
 }
 
+export interface NextStep {
+  kind: 'next';
+  step: string;
+  /** The rest of the run should go as ordinary activities. */
+  isSlow?: boolean;
+}
+
 export interface RunEnd {
   kind: 'end';
   state: 'done' | 'failed' | 'cancelled';
@@ -45,17 +56,23 @@ export interface RunEnd {
   halt?: boolean;
 }
 
-export type StepOutcome = { kind: 'next'; step: string } | Wait | RunEnd;
+export type StepOutcome = NextStep | Wait | RunEnd;
 
-/** The next runs of a plan. They share a stage, and a stage ends before the next one starts. */
+export interface ChildRun extends RunInput {
+  workflowId: string;
+}
+
+/** The runs that may start next. With none, the workflow waits for a child to end or for a wake. */
 export interface PlanPage {
-  kind: 'batch';
-  stage: number;
+  kind: 'page';
+  runs: ChildRun[];
   concurrency: number;
-  runs: (RunInput & { workflowId: string })[];
+  /** Children that hold no place while they wait. */
+  parked: string[];
+  /** Inherited children that have ended. */
+  gone: string[];
   /** Markdown for the Temporal UI. */
-  heading: string;
-  progress: Progress;
+  details: string;
 }
 
 export interface Progress {
@@ -77,13 +94,15 @@ export interface TickResult {
 export interface Activities {
   /** Takes the run's turn and slot, and does its next step. */
   runStep(input: RunInput): Promise<StepOutcome>;
-  /** Records the end of a run whose workflow was cancelled or terminated. */
-  abandonRun(input: { run: number; error: string }): Promise<void>;
-  /** With no runs after the cursor, the batch is empty. */
-  nextBatch(input: BackfillInput): Promise<PlanPage | Wait>;
-  /** Ends the backfill, unless runs were added meanwhile. `abandoned` cancels what is left. */
-  closeBackfill(input: BackfillInput & { abandoned?: string }): Promise<BackfillEnd | null>;
+  /** Records the end of a run whose workflow was cancelled or terminated. The first release gave only `run`. */
+  abandonRun(input: { run: number; workflowId?: string; error: string }): Promise<void>;
+  /** `children` are all that are under way, the inherited ones too. With no run left, it ends the backfill. */
+  nextPage(input: BackfillInput & { children: string[] }): Promise<PlanPage | Wait | BackfillEnd>;
+  /** Ends the backfill, unless runs are unfinished. `abandoned` cancels those. */
+  closeBackfill(input: { id: string; round: number; abandoned?: string }): Promise<BackfillEnd | null>;
   handleTick(input: TickInput & { nominalTime: number }): Promise<TickResult>;
+  /** The first release's `nextPage`. It now only tells the workflow to go on in the present form. */
+  nextBatch(input: { id: string; round: number; cursor: number }): Promise<{ kind: 'upgraded' }>;
 }
 
 export const workflowIds = {
@@ -92,6 +111,7 @@ export const workflowIds = {
   tick: (project: string, pipeline: string): string => `${pipeline}/tick@${project}`,
   backfill: (project: string, pipeline: string, id: string, round: number): string =>
     `${pipeline}/${id}${round > 0 ? `/retry-${round}` : ''}@${project}`,
-  run: (project: string, pipeline: string, key: string, run: number): string =>
-    `${pipeline}/${key}/run-${run}@${project}`,
+  /** The database keeps each run's workflow name, which is its id without the project. */
+  run: (project: string, workflow: string): string => `${workflow}@${project}`,
+  nameOf: (workflowId: string): string => workflowId.slice(0, workflowId.lastIndexOf('@')),
 };

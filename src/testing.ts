@@ -102,6 +102,8 @@ async function contextFor(
 
   return {
     partition: calendar.partition(period),
+    span: calendar.span([period]),
+    member: undefined,
     run: { id: `test-${pipeline.name}-${key}`, cause: options.cause ?? 'trigger' },
     params: await parseParams(pipeline, storableParams(pipeline, options.params ?? {})),
     async fetch(input, init) {

@@ -6,9 +6,15 @@ export class Alarm {
   #woken = false;
 
   constructor() {
-    setHandler(defineSignal(WAKE_SIGNAL), () => {
-      this.#woken = true;
-    });
+    setHandler(defineSignal(WAKE_SIGNAL), () => this.wake());
+  }
+
+  get isWoken(): boolean {
+    return this.#woken;
+  }
+
+  wake(): void {
+    this.#woken = true;
   }
 
   /** Call it before asking the database, so that a wake which overtakes the answer is not lost. */

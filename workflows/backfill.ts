@@ -1,36 +1,29 @@
 import {
   ApplicationFailure,
   CancellationScope,
-  ChildWorkflowFailure,
+  condition,
   continueAsNew,
-  executeChild,
   isCancellation,
   setCurrentDetails,
   workflowInfo,
 } from '@temporalio/workflow';
-import {
-  RUN_FAILED,
-  WORKFLOWS,
-  type BackfillEnd,
-  type BackfillInput,
-  type PlanPage,
-  type Progress,
-  type RunEnd,
-} from '../src/protocol.js';
-import { bookkeeping } from './activities.js';
+import type { BackfillEnd, BackfillInput, ChildRun } from '../src/protocol.js';
+import { bookkeeping, localBookkeeping, unlessLost } from './activities.js';
 import { Alarm } from './alarm.js';
-import type { partitionRun } from './partition-run.js';
+import { endOf, startRun } from './children.js';
+import { fanOutAsFirstReleased, type FirstReleaseInput } from './first-release.js';
 import { Semaphore } from './semaphore.js';
 
-/** Runs a stored plan, with a child workflow for each partition. Triggers and ticks use it too. */
-export async function backfill(input: BackfillInput): Promise<BackfillEnd> {
+/** Runs a stored plan, with a child workflow for each run. Triggers and ticks use it too. */
+export async function backfill(input: BackfillInput | FirstReleaseInput): Promise<BackfillEnd> {
+  const { id, round } = input;
   let end: BackfillEnd;
   try {
-    end = await fanOut(input);
+    end = await ('cursor' in input ? fanOutAsFirstReleased(input) : new FanOut(input).run());
   } catch (error) {
     if (isCancellation(error)) {
       const abandoned = 'Its workflow was cancelled in Temporal';
-      await CancellationScope.nonCancellable(() => bookkeeping.closeBackfill({ ...input, abandoned }));
+      await CancellationScope.nonCancellable(() => bookkeeping.closeBackfill({ id, round, abandoned }));
     }
     throw error;
   }
@@ -38,79 +31,75 @@ export async function backfill(input: BackfillInput): Promise<BackfillEnd> {
   throw ApplicationFailure.nonRetryable(`${end.failed} of ${end.total} partitions failed`, 'BackfillFailed');
 }
 
-async function fanOut({ id, round, cursor }: BackfillInput): Promise<BackfillEnd> {
-  const alarm = new Alarm();
-  const children = new Semaphore();
-  const progress: Progress = { total: 0, done: 0, failed: 0 };
-  let stage: number | undefined;
+/** The database says which runs may start next, and the semaphore says when. */
+class FanOut {
+  readonly #alarm = new Alarm();
+  readonly #places = new Semaphore();
+  /** Children whose end this execution won't see. The database tells of it, with a wake. */
+  readonly #inherited: Set<string>;
+  readonly #starting = new Set<Promise<unknown>>();
 
-  while (!workflowInfo().continueAsNewSuggested) {
-    alarm.arm();
-    const page = await bookkeeping.nextBatch({ id, round, cursor });
-    if (page.kind === 'wait') {
-      await alarm.sleep(page);
-    } else if (page.runs.length > 0) {
-      if (page.stage !== stage) await children.drain();
-      stage = page.stage;
-      Object.assign(progress, page.progress);
-      cursor = (await startRuns(page, children, progress)) ?? cursor;
-    } else {
-      await children.drain();
-      const end = await bookkeeping.closeBackfill({ id, round, cursor });
-      if (end) return end;
-      // `retry` has added runs meanwhile.
-      cursor = 0;
+  constructor(private readonly input: BackfillInput) {
+    this.#inherited = new Set(input.inherited);
+    for (const child of input.inherited) this.#places.acquire(child);
+  }
+
+  async run(): Promise<BackfillEnd> {
+    const { id, round } = this.input;
+    const [alarm, places] = [this.#alarm, this.#places];
+
+    while (!workflowInfo().continueAsNewSuggested) {
+      alarm.arm();
+      const { departures } = places;
+      const question = { id, round, inherited: [...this.#inherited], children: places.children };
+      const page =
+        (await unlessLost(localBookkeeping.nextPage(question))) ?? (await bookkeeping.nextPage(question));
+      if (page.kind === 'end') return page;
+      if (page.kind === 'wait') {
+        await alarm.sleep(page);
+        continue;
+      }
+
+      setCurrentDetails(page.details);
+      for (const child of page.gone) this.#forget(child);
+      places.park(page.parked);
+      if (page.runs.length === 0) await condition(() => alarm.isWoken || places.departures > departures);
+      for (const run of page.runs) {
+        await condition(() => alarm.isWoken || places.hasVacancy(page.concurrency));
+        if (alarm.isWoken) break;
+        this.#start(run);
+      }
     }
+
+    // The children outlive this execution, so a slow one holds up nothing. They keep their places in the next.
+    await Promise.allSettled(this.#starting);
+    return continueAsNew<typeof backfill>({ id, round, inherited: places.children });
   }
-  // Continuing as new would terminate the children that are still running.
-  await children.drain();
-  return continueAsNew<typeof backfill>({ id, round, cursor });
-}
 
-/** Starts a batch's runs as places free up. Returns the last one that it started. */
-async function startRuns(
-  page: PlanPage,
-  children: Semaphore,
-  progress: Progress,
-): Promise<number | undefined> {
-  const report = (): void =>
-    setCurrentDetails(
-      `${page.heading}\n\n${progress.done} of ${progress.total} done, ${progress.failed} failed`,
-    );
-  let halted = false;
-  let last: number | undefined;
-
-  report();
-  for (const run of page.runs) {
-    await children.vacancy(page.concurrency);
-    if (halted) break;
-    children.start(async () => {
-      const { state, halt } = await runChild(run);
-      halted ||= halt === true;
-      if (state !== 'cancelled') progress[state]++;
-      report();
-    });
-    last = run.run;
+  #start(run: ChildRun): void {
+    const started = startRun(run, 'ABANDON');
+    this.#places.acquire(run.workflowId);
+    this.#starting.add(started);
+    const follow = async (): Promise<void> => {
+      try {
+        await started;
+      } catch (error) {
+        if (isCancellation(error)) throw error;
+        // It is under way already, as it may be after a restore of the database.
+        this.#inherited.add(run.workflowId);
+        return this.#alarm.wake();
+      } finally {
+        this.#starting.delete(started);
+      }
+      await endOf(run, started);
+      this.#places.release(run.workflowId);
+    };
+    // Only a cancellation can fail it, and that ends the loop too.
+    follow().catch(() => {});
   }
-  return last;
-}
 
-/** A failed partition is a result like any other, so that it doesn't stop the rest. */
-async function runChild({ workflowId, ...input }: PlanPage['runs'][number]): Promise<RunEnd> {
-  try {
-    return await executeChild<typeof partitionRun>(WORKFLOWS.run, {
-      workflowId,
-      args: [input],
-      staticSummary: `${input.pipeline} ${input.key}`,
-    });
-  } catch (error) {
-    if (CancellationScope.current().consideredCancelled) throw error;
-    const cause = error instanceof ChildWorkflowFailure ? error.cause : error;
-    if (cause instanceof ApplicationFailure && cause.type === RUN_FAILED) return cause.details![0] as RunEnd;
-    await bookkeeping.abandonRun({
-      run: input.run,
-      error: `Stopped in Temporal: ${(cause as Error).message}`,
-    });
-    return { kind: 'end', state: 'failed' };
+  #forget(child: string): void {
+    this.#inherited.delete(child);
+    this.#places.release(child);
   }
 }

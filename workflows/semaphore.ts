@@ -1,24 +1,29 @@
-import { condition } from '@temporalio/workflow';
-
-/** Bounds how many tasks run at once. A place is free again as soon as its task ends. */
+/** Bounds how many children hold a place. A place is free again as soon as its child ends. */
 export class Semaphore {
-  #taken = 0;
-  #failure: { error: unknown } | undefined;
+  readonly #children = new Set<string>();
+  #parked = new Set<string>();
+  /** How many children have left so far. */
+  departures = 0;
 
-  /** Resolves once fewer than `places` tasks are running. Rejects if one of them has thrown. */
-  async vacancy(places: number): Promise<void> {
-    await condition(() => this.#taken < places || this.#failure !== undefined);
-    if (this.#failure) throw this.#failure.error;
+  get children(): string[] {
+    return [...this.#children];
   }
 
-  start(task: () => Promise<void>): void {
-    this.#taken++;
-    task()
-      .catch((error: unknown) => (this.#failure ??= { error }))
-      .finally(() => this.#taken--);
+  hasVacancy(places: number): boolean {
+    return this.#children.size - this.#parked.size < places;
   }
 
-  drain(): Promise<void> {
-    return this.vacancy(1);
+  acquire(child: string): void {
+    this.#children.add(child);
+  }
+
+  release(child: string): void {
+    this.#parked.delete(child);
+    if (this.#children.delete(child)) this.departures++;
+  }
+
+  /** These children, and no others, now wait without a place. */
+  park(children: string[]): void {
+    this.#parked = new Set(children.filter((child) => this.#children.has(child)));
   }
 }

@@ -4,24 +4,28 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
-import type { Period } from '../../src/core/time/calendar.js';
+import { LIMITS } from '../../src/core/limits.js';
+import type { PartitionRef } from '../../src/core/plan/dependencies.js';
+import type { LedgerView } from '../../src/core/plan/ledger-view.js';
+import { extentOf } from '../../src/core/plan/selection.js';
+import { truncate } from '../../src/core/text.js';
+import type { Period, Span } from '../../src/core/time/calendar.js';
+import { readLedger } from '../../src/store/ledger.js';
 import { logTo, type Log } from '../../src/core/define/context.js';
-import { formatDuration, SECOND } from '../../src/core/time/duration.js';
+import { formatDuration } from '../../src/core/time/duration.js';
 import { UnreachableError } from '../../src/core/errors.js';
 import type { Pipeline, Step } from '../../src/core/define/pipeline.js';
 import type { RunInput } from '../../src/protocol.js';
-import type { Database } from '../../src/store/database.js';
+import type { Database, Db } from '../../src/store/database.js';
 import {
-  LEASE,
   renewLease,
   Superseded,
   type AttemptId,
   type Report,
   type WorkingClaim,
-} from '../../src/store/runs.js';
+} from '../../src/store/attempts.js';
 import type { Dependencies } from '../dependencies.js';
 
-const BEAT = 2 * SECOND;
 const ENDED = new Error('The step has ended');
 
 /** One try at one step. It keeps the run's slot, the step's clock and the tally of what it cost. */
@@ -29,6 +33,11 @@ export class Attempt {
   readonly id: AttemptId;
   readonly db: Database;
   readonly step: Step;
+  /** Empty for a pipeline without `each`. */
+  readonly member: string;
+  /** The span's partitions, oldest first. */
+  readonly periods: Period[];
+  readonly span: Span;
   readonly log: Log;
   requests = 0;
   /** What this attempt has taken from each quota. */
@@ -46,15 +55,20 @@ export class Attempt {
   constructor(
     readonly dependencies: Dependencies,
     readonly pipeline: Pipeline,
-    private readonly input: RunInput,
+    input: RunInput,
     readonly claim: WorkingClaim,
   ) {
     this.id = { run: input.run, attempt: claim.attempt };
     this.db = dependencies.db;
     this.step = pipeline.steps[claim.results.length]!;
+    this.member = claim.member;
+    this.periods = claim.partitions;
+    this.span = pipeline.calendar.span(this.periods, claim.readAt);
     const about = {
       pipeline: pipeline.name,
-      partition: input.key,
+      partition: this.span.first.key,
+      last: this.periods.length > 1 ? this.span.last.key : undefined,
+      member: claim.member || undefined,
       step: this.step.name,
       run: input.run,
       backfill: claim.backfill,
@@ -69,12 +83,27 @@ export class Attempt {
     const cancellation = activity.cancellationSignal;
     if (cancellation.aborted) this.#abort(cancellation.reason);
     cancellation.addEventListener('abort', () => this.#abort(cancellation.reason));
-    this.#heart = setInterval(() => this.#beat(activity), BEAT);
+    this.#heart = setInterval(() => this.#beat(activity), dependencies.timing.beat);
     this.#deadline = this.#startClock();
   }
 
-  get period(): Period {
-    return this.pipeline.calendar.parse(this.input.key);
+  partitionOf(period: Period): PartitionRef {
+    return { pipeline: this.pipeline, member: this.member, period };
+  }
+
+  /** The span's partitions, and what they are built on. */
+  readLedger(db: Db): Promise<LedgerView> {
+    return readLedger(db, [this.pipeline], {
+      range: extentOf(this.periods),
+      members: [this.member],
+      isDirect: true,
+    });
+  }
+
+  /** An error or a reason as it may be stored and shown. */
+  printable(text: string): string {
+    const hidden = this.dependencies.redactor.hide(text.slice(0, 10 * LIMITS.errorLength));
+    return truncate(hidden, LIMITS.errorLength).replaceAll('\0', '');
   }
 
   /** Aborted when nothing more may be sent. */
@@ -142,13 +171,14 @@ export class Attempt {
   }
 
   #beat(activity: Context): void {
+    const { lease, beat } = this.dependencies.timing;
     const sentAt = performance.now();
     // Stop before the lease runs out, since another run may then take the slot.
     // The heartbeats stop too, so that Temporal retries an attempt that is stuck on a dead connection.
-    if (sentAt - this.#renewedAt > LEASE - 2 * BEAT)
+    if (sentAt - this.#renewedAt > lease - 2 * beat)
       return this.#abort(new UnreachableError('Could not renew the lease on a slot'));
     activity.heartbeat();
-    renewLease(this.db, this.id).then(
+    renewLease(this.db, this.id, lease).then(
       () => (this.#renewedAt = sentAt),
       (error: unknown) => error instanceof Superseded && this.#abort(error),
     );

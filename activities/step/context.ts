@@ -1,27 +1,34 @@
-import type { StepContext } from '../../src/core/define/context.js';
+import { withPartition, type StepContext } from '../../src/core/define/context.js';
 import { decodeResult } from '../../src/core/define/result.js';
 import type { Attempt } from './attempt.js';
+import { requireInTime } from './expiry.js';
 import type { Source } from './fetch.js';
 
 export function contextFor(attempt: Attempt, source: Source, params: unknown): StepContext {
-  const { pipeline, claim, step, signal, log, dependencies } = attempt;
-  return {
-    partition: pipeline.calendar.partition(attempt.period),
-    run: { id: `${dependencies.project}-${attempt.id.run}`, cause: claim.cause },
+  const { pipeline, claim, step, span, signal, log, dependencies } = attempt;
+  // What is left of a span is other work than the whole of it, so it must not share an idempotency key.
+  const part = claim.isWhole ? '' : `-${span.first.key}-${span.last.key}`;
+  const context: Omit<StepContext, 'partition'> = {
+    span,
+    member: pipeline.each && claim.member,
+    run: { id: `${dependencies.project}-${claim.uid}${part}`, cause: claim.cause },
     params,
     results: Object.fromEntries(
       claim.results.map((json, index) => [pipeline.steps[index]!.name, decodeResult(json)]),
     ),
     fetch: source.fetch,
-    spend: (requests) => source.spend(step.quotas, requests),
-    // Rolled back, so that a setting which the query changes doesn't stay on the connection.
-    query: (text, values) =>
-      dependencies.dataDb.transaction((session) => session.plainQuery(text, values), {
-        readOnly: true,
-        rollBack: true,
-        signal,
-      }),
+    async spend(requests) {
+      await source.spend(step.quotas, requests);
+      await requireInTime(attempt);
+    },
+    async query(text, values) {
+      await requireInTime(attempt);
+      // Rolled back, so that a setting which the query changes doesn't stay on the connection.
+      const options = { readOnly: true, rollBack: true, signal };
+      return dependencies.dataDb.transaction((session) => session.plainQuery(text, values), options);
+    },
     log,
     signal,
   };
+  return withPartition(context, pipeline.batch !== undefined);
 }

@@ -6,6 +6,7 @@ import type { Quota } from '../../src/core/define/quota.js';
 import { SECRET_NAME } from '../../src/core/redact.js';
 import { postdateGrant } from '../../src/store/quotas.js';
 import type { Attempt } from './attempt.js';
+import { requireInTime } from './expiry.js';
 import { followRedirects, onSent, readRequest, type Outgoing } from './http.js';
 import { Meter } from './meter.js';
 import { Replay } from './replay.js';
@@ -72,6 +73,7 @@ export class Source {
     const { quotas } = attempt.step;
     init.signal?.throwIfAborted();
     const grant = await this.#meter.charge(quotas, 1);
+    await requireInTime(attempt);
     attempt.requests++;
 
     // A slow DNS lookup or handshake can use up the margin, and the source counts from arrival.

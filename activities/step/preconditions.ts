@@ -1,10 +1,29 @@
-import { PermanentError } from '../../src/core/errors.js';
-import { ledgerTargets } from '../../src/core/define/pipeline.js';
-import { describeUpstream } from '../../src/core/plan/planner.js';
-import { currentLoads, whyStale, type Inputs } from '../../src/core/plan/ledger-view.js';
-import { readLedger } from '../../src/store/ledger.js';
-import { recordInputs, type Pause } from '../../src/store/runs.js';
+// What a run looks at before it reads: whether its work is still needed, and whether its upstreams are ready.
+import type { Pipeline } from '../../src/core/define/pipeline.js';
+import {
+  describePartitions,
+  memberRead,
+  rangeRead,
+  type PartitionRef,
+} from '../../src/core/plan/dependencies.js';
+import type { LedgerView } from '../../src/core/plan/ledger-view.js';
+import { iso } from '../../src/core/text.js';
+import { MINUTE } from '../../src/core/time/duration.js';
+import { periodsOfTick, ticksOwed } from '../../src/core/time/ticks.js';
+import { UNITS } from '../../src/core/time/units.js';
+import {
+  recordBases,
+  type Awaited,
+  type ClaimedPartition,
+  type Outcome,
+  type Pause,
+} from '../../src/store/attempts.js';
+import { readSchedules } from '../../src/store/schedules.js';
+import { upstreamMark } from '../../src/store/waking.js';
 import type { Attempt } from './attempt.js';
+
+/** A run is woken when its upstream changes. It looks again after this long in any case. */
+const LONGEST_WAIT = 60 * MINUTE;
 
 export class UpstreamWait extends Error {
   override name = 'UpstreamWait';
@@ -14,54 +33,148 @@ export class UpstreamWait extends Error {
   }
 }
 
-/** Records what the run is built on, before it reads: a change from then on makes it stale. */
-export async function checkUpstream(attempt: Attempt): Promise<Inputs> {
+/**
+ * Returns the partitions that end without a load. If there are none, it records what each is built on:
+ * a change from then on makes it stale.
+ */
+export async function checkPreconditions(attempt: Attempt, params: string): Promise<Outcome[]> {
   const { db, pipeline, claim } = attempt;
-  if (pipeline.after.length === 0) return {};
-  if (claim.inputs) return claim.inputs;
-  const { period } = attempt;
-  const ledger = await readLedger(db, [pipeline], period);
-  const missing = ledger.missingUpstream(pipeline, period);
-  if (missing.length === 0) {
-    const inputs = ledger.inputs(pipeline, period);
-    await recordInputs(db, attempt.id, inputs);
-    return inputs;
+  const hasUpstream = pipeline.dependencies.length > 0;
+  if (hasUpstream ? claim.partitions[0]!.basis !== null : claim.loads.length === 0) return [];
+
+  // The mark and the ticks come first, so that nothing which happens while the ledger is read goes unseen.
+  const awaits = awaitedBy(attempt);
+  const mark = hasUpstream ? await upstreamMark(db, awaits) : undefined;
+  const isTickDue = await dueTicks(attempt);
+  const ledger = await attempt.readLedger(db);
+
+  const failures: Outcome[] = [];
+  const awaited: PartitionRef[] = [];
+  const patience = patienceOf(attempt, ledger.now);
+  for (const period of claim.partitions) {
+    const verdict = judgeUpstream(attempt, period, ledger, isTickDue, patience > 0);
+    if (typeof verdict === 'string')
+      failures.push({ key: period.key, error: attempt.printable(`${attempt.step.name}: ${verdict}`) });
+    else awaited.push(...verdict);
+  }
+  if (failures.length > 0) return failures;
+  if (awaited.length > 0) {
+    const why = `waiting for ${describePartitions(awaited)}`;
+    const ms = Math.min(patience, LONGEST_WAIT);
+    throw new UpstreamWait({ wait: 'upstream', why, ms, counters: {}, keepAnswers: false, awaits, mark });
   }
 
-  for (const upstream of missing) {
-    const { error, unfinished } = ledger.record(upstream.pipeline, upstream.period.key);
-    if (error === undefined || unfinished.length > 0) continue;
-    throw new PermanentError(`Upstream ${describeUpstream([upstream])} failed: ${error}`);
-  }
-  const names = describeUpstream(missing);
-  if (claim.cause !== 'schedule') throw new PermanentError(`Upstream is missing: ${names}`);
-  const ms = claim.requestedAt + (pipeline.schedule?.catchupWindow ?? 0) - claim.now;
-  if (ms <= 0) throw new PermanentError(`The catchup window ended, and upstream is still missing: ${names}`);
+  const isSpared = (period: ClaimedPartition): boolean => isSatisfied(attempt, period, params, ledger);
+  // In a chain, whatever follows a partition that is loaded again must be too.
+  const firstNeeded = pipeline.afterPrevious ? claim.partitions.findIndex((period) => !isSpared(period)) : -1;
+  const spared = firstNeeded < 0 ? claim.partitions.filter(isSpared) : claim.partitions.slice(0, firstNeeded);
+  if (spared.length > 0 || !hasUpstream) return spared.map(({ key }) => ({ key, result: 'shared' }));
 
-  const awaits = missing.map(({ pipeline, period }) => ({
-    pipeline: pipeline.name,
-    key: period.key,
-    target: ledgerTargets(pipeline)[0]!,
-  }));
-  throw new UpstreamWait({
-    wait: 'upstream',
-    why: `waiting for ${names}`,
-    ms,
-    counters: {},
-    keepAnswers: false,
-    awaits,
-  });
+  for (const period of claim.partitions) {
+    const partition = attempt.partitionOf(period);
+    period.basis = { inputs: ledger.inputs(partition), changes: ledger.changes(partition) };
+  }
+  await recordBases(
+    db,
+    attempt.id,
+    Object.fromEntries(claim.partitions.map(({ key, basis }) => [key, basis!])),
+  );
+  return [];
 }
 
-/** Whether another run has already done just what this one was planned to do. */
-export function isLoadedSincePlanned({ pipeline, claim }: Attempt, params: string, inputs: Inputs): boolean {
-  const loads = currentLoads(pipeline, claim.loads);
+/** Whether the rows that are there already answer what was asked of this run. */
+function isSatisfied(
+  attempt: Attempt,
+  period: ClaimedPartition,
+  params: string,
+  ledger: LedgerView,
+): boolean {
+  const partition = attempt.partitionOf(period);
+  const loads = ledger.loads(partition);
+  if (loads.length === 0 || ledger.whyStale(partition) !== undefined || ledger.needsFinalLoad(partition))
+    return false;
+  if (period.need === 'done') return true;
+  const isSameWork = loads.every((load) => load.params === params && load.token > (period.replaces ?? 0));
+  return isSameWork && (period.need === 'load' || ledger.isReadSince(partition, attempt.claim.requestedAt));
+}
+
+/** How much longer it may wait for an upstream. */
+function patienceOf({ pipeline, claim }: Attempt, now: number): number {
+  if (claim.cause !== 'schedule') return Infinity;
   return (
-    loads.length > 0 &&
-    loads.every(
-      (load) =>
-        load.token > (claim.replaces ?? 0) && load.params === params && load.version === pipeline.version,
-    ) &&
-    whyStale(pipeline, loads, inputs) === undefined
+    claim.requestedAt + (pipeline.schedule?.catchupWindow ?? UNITS[pipeline.calendar.unit].longest) - now
   );
+}
+
+/** Either why a partition can't be loaded, or the upstream partitions that it has to wait for. */
+function judgeUpstream(
+  attempt: Attempt,
+  period: ClaimedPartition,
+  ledger: LedgerView,
+  isTickDue: (upstream: PartitionRef) => boolean,
+  mayWait: boolean,
+): string | PartitionRef[] {
+  const { pipeline, claim, periods } = attempt;
+  const partition = attempt.partitionOf(period);
+  const isOutsideSpan = (upstream: PartitionRef): boolean =>
+    upstream.pipeline !== pipeline || upstream.period.start < periods[0]!.start;
+  const isComing = (upstream: PartitionRef): boolean =>
+    isTickDue(upstream) || ledger.record(upstream).unfinished.some(({ live }) => live);
+  const needs = pipeline.dependencies.flatMap((dependency) => ledger.needs(partition, dependency));
+  const reads = ledger.reads(partition);
+  const lacks = ledger.lacks(partition).filter(isOutsideSpan);
+
+  const lost = lacks.filter(({ isLost }) => isLost);
+  if (lost.length > 0) return `Upstream is lost: ${describePartitions(lost)}`;
+  for (const upstream of needs.filter(isOutsideSpan)) {
+    const { failure, unfinished } = ledger.record(upstream);
+    if (!failure || unfinished.length > 0 || isTickDue(upstream) || ledger.isExpired(upstream)) continue;
+    // Older rows will do, unless this very request was to replace them first.
+    const wasToComeFirst = failure.backfill === claim.backfill && claim.cause !== 'schedule';
+    const isLacked = lacks.some(
+      (lack) => lack.pipeline === upstream.pipeline && ledger.record(lack).failure === failure,
+    );
+    if (isLacked || wasToComeFirst)
+      return `Upstream ${describePartitions([upstream])} failed: ${failure.error}`;
+  }
+
+  if (lacks.length === 0) return mayWait ? reads.filter(isOutsideSpan).filter(isComing) : [];
+  const names = describePartitions(lacks);
+  if (!mayWait) return `The catchup window ended, and upstream is still missing: ${names}`;
+  return claim.cause === 'schedule' || lacks.every(isComing) ? lacks : `Upstream is missing: ${names}`;
+}
+
+/** Tells which upstream partitions a tick will load whose time has come, but which no worker has handled yet. */
+async function dueTicks({ db, pipeline, claim }: Attempt): Promise<(upstream: PartitionRef) => boolean> {
+  const scheduled = pipeline.after.filter(({ schedule }) => schedule);
+  const states =
+    scheduled.length > 0
+      ? await readSchedules(
+          db,
+          scheduled.map(({ name }) => name),
+        )
+      : undefined;
+  const keysOf = (upstream: Pipeline): Set<string> => {
+    const state = states?.get(upstream.name);
+    if (!state) return new Set();
+    const recent = { ...state, tickedUntil: Math.max(state.tickedUntil, claim.now - state.catchupWindow) };
+    const ticks = ticksOwed(upstream.calendar, recent, Math.max(claim.now, claim.requestedAt));
+    return new Set(ticks.flatMap((tick) => periodsOfTick(upstream, tick)).map(({ key }) => key));
+  };
+  const due = new Map(scheduled.map((upstream) => [upstream, keysOf(upstream)]));
+  return ({ pipeline, period }) => due.get(pipeline)?.has(period.key) ?? false;
+}
+
+function awaitedBy({ pipeline, member, periods }: Attempt): Awaited[] {
+  return pipeline.dependencies.map((dependency) => {
+    const { upstream } = dependency;
+    const { start } = rangeRead(pipeline, dependency, periods[0]!);
+    const { end } = rangeRead(pipeline, dependency, upstream === pipeline ? periods[0]! : periods.at(-1)!);
+    return {
+      pipeline: upstream.name,
+      member: memberRead({ pipeline, member }, upstream) ?? null,
+      start: iso(upstream.calendar.at(start).start),
+      end: iso(end),
+    };
+  });
 }

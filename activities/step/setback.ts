@@ -12,7 +12,7 @@ import { allowance } from '../../src/core/define/quota.js';
 import { plural, truncate } from '../../src/core/text.js';
 import type { StepOutcome } from '../../src/protocol.js';
 import { timeUntilRoom } from '../../src/store/quotas.js';
-import { endRun, pauseRun, type Pause, type StepCounters } from '../../src/store/runs.js';
+import { failRun, pauseRun, type Pause, type StepCounters } from '../../src/store/attempts.js';
 import type { Attempt } from './attempt.js';
 import type { Source } from './fetch.js';
 import { QuotaWait } from './meter.js';
@@ -37,7 +37,7 @@ export async function handleSetback(attempt: Attempt, source: Source, error: unk
 
   if (typeof verdict === 'string') {
     const message = printable(`${step.name}: ${verdict}`);
-    await endRun(db, attempt.report(), message);
+    await failRun(db, attempt.report(), message);
     log.error('failed', { error: message, stack: signalIn(error) ? undefined : (error as Error).stack });
     return { kind: 'end', state: 'failed', error: message };
   }

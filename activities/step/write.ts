@@ -1,21 +1,23 @@
 import { Context } from '@temporalio/activity';
 import type { Query } from '../../src/core/define/context.js';
 import { describeError, PermanentError } from '../../src/core/errors.js';
-import type { Output } from '../../src/core/define/pipeline.js';
+import { scopeFor, type Output } from '../../src/core/define/pipeline.js';
 import type { StagedRows, Transaction, Written } from '../../src/core/define/target.js';
 import { spoolRows } from '../../src/sources/spool.js';
-import * as runs from '../../src/store/runs.js';
+import * as runs from '../../src/store/attempts.js';
 import type { Attempt } from './attempt.js';
+import { recordLoad, type SpanWrite, type WriteOutcome } from './record.js';
 import type { Source } from './fetch.js';
 
-type Version = Pick<runs.LoadRecord, 'version' | 'params'>;
+type Version = Pick<SpanWrite, 'version' | 'params'>;
 
-export async function finishWithoutTable(attempt: Attempt, version: Version): Promise<undefined> {
-  await runs.recordLoad(attempt.db, attempt.report(), {
-    ...version,
+export function finishWithoutTable(attempt: Attempt, version: Version): Promise<runs.AfterSpan> {
+  const partitions = attempt.periods.map(({ key }): WriteOutcome => ({
+    key,
     entries: [{ target: '' }],
     result: 'loaded',
-  });
+  }));
+  return recordLoad(attempt.db, attempt, { ...version, partitions });
 }
 
 /** Replaces the partition in every target, and updates the ledger, in one fenced transaction. */
@@ -24,11 +26,11 @@ export async function replaceRows(
   source: Source,
   rowsByLabel: Record<string, unknown>,
   version: Version,
-): Promise<number> {
+): Promise<runs.AfterSpan> {
   const { pipeline, claim, id, log, signal, directory, dependencies } = attempt;
   const shared = {
     unit: pipeline.calendar.unit,
-    partition: pipeline.calendar.partition(attempt.period),
+    partition: attempt.span.first,
     log,
     signal,
     directory,
@@ -38,6 +40,7 @@ export async function replaceRows(
     return load && { rows: load.rows!, fingerprint: load.fingerprint! };
   };
 
+  if (attempt.periods.length > 1) throw new PermanentError('A span of several partitions has no write');
   const labels = pipeline.outputs.map(({ label }) => label);
   const unknown = Object.keys(Object(rowsByLabel) as object).find((label) => !labels.includes(label));
   if (unknown !== undefined)
@@ -46,7 +49,8 @@ export async function replaceRows(
   // Everything is read first, so that no lock is held while waiting on a source.
   const staged = new Map<Output, StagedRows>();
   for (const output of pipeline.outputs) {
-    const { label, target, scope } = output;
+    const { label, target } = output;
+    const scope = scopeFor(pipeline, output, attempt.member);
     staged.set(
       output,
       await attempt.race(() =>
@@ -56,7 +60,7 @@ export async function replaceRows(
   }
 
   const chores: ((query: Query) => Promise<unknown>)[] = [];
-  const entries = await dependencies.dataDb.transaction(
+  const after = await dependencies.dataDb.transaction(
     async (session) => {
       await runs.lockWrite(session, id);
       const transaction: Transaction = {
@@ -66,12 +70,13 @@ export async function replaceRows(
       };
       const entries: (Written & { target: string; isChanged: boolean })[] = [];
       for (const [output, rows] of staged) {
-        const { target, scope, checks, allowEmpty } = output;
+        const { target, checks, allowEmpty } = output;
+        const scope = scopeFor(pipeline, output, attempt.member);
         const written = await attempt.race(() =>
           target.replace({
             ...{ ...shared, scope, rows, checks, allowEmpty, transaction },
             previous: previous(output),
-            id: `${dependencies.project}-${claim.token}-${labels.indexOf(output.label)}`,
+            id: `${dependencies.project}-${claim.writeId}-${labels.indexOf(output.label)}`,
             assertCurrent: () => runs.assertCurrent(attempt.db, id),
             spend: (requests) => source.spend(target.quotas ?? [], requests),
           }),
@@ -88,8 +93,10 @@ export async function replaceRows(
         : entries.some(({ isChanged }) => isChanged)
           ? 'changed'
           : 'unchanged';
-      await runs.recordLoad(session, attempt.report(), { ...version, entries, result });
-      return entries;
+      return recordLoad(session, attempt, {
+        ...version,
+        partitions: [{ key: shared.partition.key, entries, result }],
+      });
     },
     { signal: attempt.stopped },
   );
@@ -100,5 +107,5 @@ export async function replaceRows(
       .session((session) => chore(session.plainQuery), Context.current().cancellationSignal)
       .catch((error: unknown) => log.warn(`upkeep after the write failed: ${describeError(error)}`));
   }
-  return entries.reduce((total, { rows }) => total + rows, 0);
+  return after;
 }

@@ -4,6 +4,11 @@ const MIB = 1024 * KIB;
 /** Every size that Tidemark refuses to exceed. docs/guarantees.md lists them for users. */
 export const LIMITS = {
   partitionsPerBackfill: 200_000,
+  /** The same for a pipeline with members, each of whose partitions count. */
+  memberPartitionsPerBackfill: 1_000_000,
+  members: 10_000,
+  memberLength: 200,
+  batch: 1000,
   /** How many `status` or a filter such as `--missing` looks through. */
   partitionsPerLook: 1_000_000,
   /** Temporal allows a workflow 2,000 pending children. */

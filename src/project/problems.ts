@@ -21,7 +21,9 @@ export async function findAllProblems(
     if (deployedAt === undefined) continue;
     const ticks = await readTicks(db, name, Math.max(now - lookBack, 0));
     const expected = expectations(pipeline, { deployedAt, schedule: schedules.get(name), ticks }, now);
-    const ledger = await readLedger(db, [pipeline], extentOf(expected.map(({ period }) => period)));
+    if (expected.length === 0) continue;
+    const range = extentOf(expected.map(({ period }) => period));
+    const ledger = await readLedger(db, [pipeline], { range, now, isDirect: true });
     problems.push(findProblems(pipeline, expected, ledger));
   }
   return problems.flat();

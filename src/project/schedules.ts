@@ -61,7 +61,7 @@ export async function applySchedule(
     const paused = found?.state.paused ?? earlier.paused;
     earlier = await notePaused(session, calendar, earlier, { actor: 'Temporal', reason: null, paused, now });
     // Settle what the old cron missed, or the new one's first tick would load all of it.
-    earlier = await writeOffTicks(session, calendar, earlier, found ? now - earlier.catchupWindow : now);
+    earlier = await writeOffTicks(session, pipeline, earlier, found ? now - earlier.catchupWindow : now);
   }
   const wanted = deployedSchedule(pipeline, now, earlier);
   const state = await saveSchedule(

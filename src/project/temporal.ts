@@ -12,9 +12,10 @@ import { describeForUi } from '../../activities/backfill.js';
 import type { Workflows } from '../../activities/dependencies.js';
 import { causesOf, describeError, InputError, UnreachableError } from '../core/errors.js';
 import { WAKE_SIGNAL, workflowIds, WORKFLOWS, type BackfillInput } from '../protocol.js';
-import { closeBackfill, markLaunched, type BackfillRow } from '../store/backfills.js';
+import { closeBackfill, markLaunched, unfinishedBackfills, type BackfillRow } from '../store/backfills.js';
 import type { Db } from '../store/database.js';
-import { takeRunsToWake } from '../store/runs.js';
+import { abandonRun, unfinishedAmong } from '../store/runs.js';
+import { takeBackfillsToWake, takeRunsToWake } from '../store/waking.js';
 import type { Env } from './settings.js';
 
 const CONNECT_TIMEOUT = 3000;
@@ -78,6 +79,9 @@ export async function connectTemporal(settings: TemporalSettings): Promise<Clien
 
 /** One project's workflows and schedules. The database says what should be; this makes Temporal follow. */
 export class Temporal implements Workflows {
+  #waking: Promise<void> = Promise.resolve();
+  #nextWaking: Promise<void> | undefined;
+
   constructor(
     private readonly client: Client,
     private readonly settings: TemporalSettings,
@@ -105,7 +109,7 @@ export class Temporal implements Workflows {
       workflow.start(WORKFLOWS.backfill, {
         workflowId: this.#workflowId(backfill),
         taskQueue: workflowIds.taskQueue(this.project),
-        args: [{ id, round, cursor: 0 } satisfies BackfillInput],
+        args: [{ id, round, inherited: [] } satisfies BackfillInput],
         staticSummary: `${pipeline}: ${cause === 'schedule' ? 'scheduled load' : cause}`,
         staticDetails: describeForUi(backfill),
       }),
@@ -117,11 +121,40 @@ export class Temporal implements Workflows {
     await this.#wake(this.#workflowId(backfill));
   }
 
-  async wakeRuns(): Promise<void> {
-    const sleepers = await takeRunsToWake(this.db);
-    await Promise.all(
-      sleepers.map(({ pipeline, key, run }) => this.#wake(workflowIds.run(this.project, pipeline, key, run))),
+  /** Calls that come while one is under way share the next, since every run that ends asks for this. */
+  wakeRuns(): Promise<void> {
+    this.#nextWaking ??= this.#waking.then(() => {
+      this.#nextWaking = undefined;
+      const waking = this.#wakeSleepers();
+      this.#waking = waking.catch(() => {});
+      return waking;
+    });
+    return this.#nextWaking;
+  }
+
+  /**
+   * Wakes the workflows that the database has no unfinished work for, so that they find out and end.
+   * They are left by a restore, or by a backfill that was terminated.
+   */
+  async wakeStrays(): Promise<void> {
+    const query = `TaskQueue = '${workflowIds.taskQueue(this.project)}' and ExecutionStatus = 'Running'`;
+    const running = await this.call(async ({ workflow }) => {
+      const found: { type: string; workflowId: string }[] = [];
+      for await (const { type, workflowId } of workflow.list({ query })) found.push({ type, workflowId });
+      return found;
+    });
+    if (running.length === 0) return;
+    const runs = await unfinishedAmong(
+      this.db,
+      running.map(({ workflowId }) => workflowIds.nameOf(workflowId)),
     );
+    const known = new Set([
+      ...runs.map(({ workflow }) => workflowIds.run(this.project, workflow)),
+      ...(await unfinishedBackfills(this.db)).map((backfill) => this.#workflowId(backfill)),
+    ]);
+    for (const { type, workflowId } of running) {
+      if (type !== WORKFLOWS.tick && !known.has(workflowId)) await this.#wake(workflowId);
+    }
   }
 
   async isSchedulePaused(pipeline: string): Promise<boolean | undefined> {
@@ -141,18 +174,32 @@ export class Temporal implements Workflows {
       if (as === 'worker' && backfill.now - backfill.createdAt > LAUNCH_GRACE) await this.launch(backfill);
       return;
     }
-    const id = this.#workflowId(backfill);
-    const description = await this.call(({ workflow }) => workflow.getHandle(id).describe()).catch(
+    const fate = await this.#fateOf(this.#workflowId(backfill), as);
+    if (fate) return void (await closeBackfill(this.db, backfill, `Its workflow was ${fate} in Temporal`));
+    if (as === 'client') return;
+    // No workflow is told of these runs' end, as a parent is of its child's.
+    for (const { workflow } of await unfinishedAmong(this.db, backfill.inherited)) {
+      const runFate = await this.#fateOf(workflowIds.run(this.project, workflow), as);
+      if (runFate) await abandonRun(this.db, workflow, `Stopped in Temporal: its workflow was ${runFate}`);
+    }
+  }
+
+  /** How a workflow ended, in words. Undefined while it runs. */
+  async #fateOf(workflowId: string, as: 'worker' | 'client'): Promise<string | undefined> {
+    const description = await this.call(({ workflow }) => workflow.getHandle(workflowId).describe()).catch(
       ignoring(WorkflowNotFoundError),
     );
     const status = description?.status.name ?? (as === 'worker' ? 'DELETED' : 'RUNNING');
-    if (['TERMINATED', 'CANCELLED', 'TIMED_OUT', 'FAILED', 'COMPLETED', 'DELETED'].includes(status)) {
-      await closeBackfill(
-        this.db,
-        backfill,
-        `Its workflow was ${status.toLowerCase().replace('_', ' ')} in Temporal`,
-      );
-    }
+    const hasEnded = ['TERMINATED', 'CANCELLED', 'TIMED_OUT', 'FAILED', 'COMPLETED', 'DELETED'].includes(
+      status,
+    );
+    return hasEnded ? status.toLowerCase().replace('_', ' ') : undefined;
+  }
+
+  async #wakeSleepers(): Promise<void> {
+    const runs = (await takeRunsToWake(this.db)).map((workflow) => workflowIds.run(this.project, workflow));
+    const backfills = (await takeBackfillsToWake(this.db)).map((backfill) => this.#workflowId(backfill));
+    await Promise.all([...runs, ...backfills].map((workflowId) => this.#wake(workflowId)));
   }
 
   #workflowId({ pipeline, id, round }: BackfillRow): string {

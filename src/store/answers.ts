@@ -1,5 +1,5 @@
 import type { Db } from './database.js';
-import { Superseded, type AttemptId } from './runs.js';
+import { Superseded, type AttemptId } from './attempts.js';
 
 export async function findAnswer(db: Db, run: number, request: string): Promise<Buffer | undefined> {
   const [row] = await db.query<{ sealed: Buffer }>(
@@ -12,8 +12,8 @@ export async function findAnswer(db: Db, run: number, request: string): Promise<
 export async function keepAnswer(db: Db, id: AttemptId, request: string, sealed: Buffer): Promise<void> {
   const kept = await db.query(
     `with run as (
-       update _tidemark.runs set kept_bytes = kept_bytes + length($4::bytea)
-       where id = $1 and attempt = $2 and state = 'running' and reported_at is null returning id
+       update _tidemark.attempts set kept_bytes = kept_bytes + length($4::bytea)
+       where run = $1 and number = $2 and reported_at is null returning run as id
      )
      insert into _tidemark.answers (run, request, sealed) select id, $3, $4 from run
      on conflict (run, request) do update set sealed = excluded.sealed

@@ -1,19 +1,22 @@
 import { randomBytes } from 'node:crypto';
-import type { Period } from '../core/time/calendar.js';
+import { labelOf } from '../core/define/members.js';
 import type { Cause } from '../core/define/context.js';
 import { stageCost, type StageCost } from '../core/plan/forecast.js';
 import type { Pipeline } from '../core/define/pipeline.js';
-import { plural } from '../core/text.js';
+import { plural, someOf } from '../core/text.js';
 import type { Progress } from '../protocol.js';
 import { raiseAlert } from './alerts.js';
 import type { Db, Session } from './database.js';
 import { ENGINE, recordEvent, type Author } from './events.js';
+import { insertRuns, type NewRun } from './runs.js';
 
 /** One pipeline's part of a stored plan. It is enough to run and to estimate it without the config. */
 export interface Stage extends StageCost {
   /** As given, in JSON. The worker applies the schema. */
   params: string;
   firstStep: string;
+  /** Each member's runs go one at a time, oldest first. */
+  isChain?: boolean;
 }
 
 export interface BackfillRow extends Author {
@@ -26,16 +29,12 @@ export interface BackfillRow extends Author {
   pausedItself: string | null;
   round: number;
   launched: boolean;
+  /** The workflows of runs that an earlier execution of its own started. */
+  inherited: string[];
   createdAt: number;
   startsAt: number;
   endedAt: number | null;
   now: number;
-}
-
-export interface NewRun extends Period {
-  stage: number;
-  live: boolean;
-  replaces: number | null;
 }
 
 export interface NewBackfill extends Pick<
@@ -47,7 +46,7 @@ export interface NewBackfill extends Pick<
   runs: NewRun[];
 }
 
-export const BACKFILL_COLUMNS = `id, pipeline, cause, state, stages, skipped, actor, reason, round, launched,
+export const BACKFILL_COLUMNS = `id, pipeline, cause, state, stages, skipped, actor, reason, round, launched, inherited,
   paused_itself as "pausedItself", created_at as "createdAt", starts_at as "startsAt", ended_at as "endedAt",
   clock_timestamp() as now`;
 
@@ -60,6 +59,7 @@ export function stageOf(pipeline: Pipeline, concurrency: number, params: object)
     ...stageCost(pipeline, concurrency),
     params: JSON.stringify(params),
     firstStep: pipeline.steps[0]!.name,
+    isChain: pipeline.afterPrevious,
   };
 }
 
@@ -73,38 +73,24 @@ export function createBackfill(db: Db, backfill: NewBackfill): Promise<BackfillR
        values ($1, $2, $3, $4, $5, $6, $7, $8, $9, case when $10 then 'done' else 'active' end, case when $10 then now() end)
        on conflict do nothing returning ${BACKFILL_COLUMNS}`,
       [
-        ...[
-          id,
-          pipeline,
-          backfill.cause,
-          JSON.stringify(stages),
-          JSON.stringify(backfill.skipped),
-          actor,
-          reason,
-        ],
-        ...[backfill.maxFailures, new Date(backfill.startsAt), runs.length === 0],
+        id,
+        pipeline,
+        backfill.cause,
+        JSON.stringify(stages),
+        JSON.stringify(backfill.skipped),
+        actor,
+        reason,
+        backfill.maxFailures,
+        new Date(backfill.startsAt),
+        runs.length === 0,
       ],
     );
     if (!created) return (await findBackfill(session, id))!;
 
-    await session.query(
-      `insert into _tidemark.runs (backfill, stage, pipeline, key, starts_at, ends_at, live, replaces)
-       select $1, stage, ($2::text[])[stage + 1], key, to_timestamp(start / 1000), to_timestamp("end" / 1000), live, replaces
-       from rows from (json_to_recordset($3)
-         as (stage integer, key text, start float8, "end" float8, live boolean, replaces bigint)) with ordinality
-       order by ordinality`,
-      [id, stages.map((stage) => stage.pipeline), JSON.stringify(runs)],
-    );
-    // Workers' cached query plans may date from a table small enough to scan.
-    if (runs.length > 2000) await session.script('analyze _tidemark.runs');
-    await recordEvent(session, {
-      actor,
-      reason,
-      action: 'start',
-      pipeline,
-      backfill: id,
-      detail: plural(runs.length, 'partition'),
-    });
+    await insertRuns(session, id, runs);
+    const partitions = runs.reduce((total, run) => total + run.partitions.length, 0);
+    const detail = plural(partitions, 'partition');
+    await recordEvent(session, { actor, reason, action: 'start', pipeline, backfill: id, detail });
     return created;
   });
 }
@@ -115,10 +101,11 @@ export async function findBackfill(db: Db, id: string): Promise<BackfillRow | un
   )[0];
 }
 
+/** Keeps out other steering, and every run of it that is about to change. */
 export async function lockBackfill(session: Session, id: string): Promise<BackfillRow | undefined> {
   const [row] = await session.query<BackfillRow>(
     `select ${BACKFILL_COLUMNS}, set_config('idle_in_transaction_session_timeout', '10s', true) as timeout
-     from _tidemark.backfills where id = $1 for no key update`,
+     from _tidemark.backfills where id = $1 for update`,
     [id],
   );
   return row;
@@ -134,28 +121,31 @@ export async function markLaunched(db: Db, { id, round }: BackfillRow): Promise<
   await db.query('update _tidemark.backfills set launched = true where id = $1 and round = $2', [id, round]);
 }
 
-export function unfinishedRunsAfter(
+/** Notes that the workflow is about to look at its runs, and which it won't see end by itself. */
+export async function noteLook(
   db: Db,
   id: string,
-  cursor: number,
-  limit: number,
-): Promise<{ run: number; stage: number; pipeline: string; key: string }[]> {
-  return db.query(
-    `select id as run, stage, pipeline, key from _tidemark.runs
-     where backfill = $1 and id > $2 and ended_at is null order by id limit $3`,
-    [id, cursor, limit],
+  round: number,
+  inherited: string[],
+): Promise<BackfillRow | undefined> {
+  const [row] = await db.query<BackfillRow>(
+    `update _tidemark.backfills set has_news = false, woken_at = null, inherited = $3
+     where id = $1 and round = $2 and ended_at is null returning ${BACKFILL_COLUMNS}`,
+    [id, round, inherited],
   );
+  return row;
 }
 
+/** In partitions. */
 export async function readProgress(
   db: Db,
   id: string,
 ): Promise<Progress & { unfinished: number; cancelled: number }> {
   const [progress] = await db.query<Progress & { unfinished: number; cancelled: number }>(
-    `select count(*) as total, count(*) filter (where state = 'done') as done,
-       count(*) filter (where state = 'failed') as failed, count(*) filter (where state = 'cancelled') as cancelled,
-       count(*) filter (where ended_at is null) as unfinished
-     from _tidemark.runs where backfill = $1 and not retried`,
+    `select count(*) as total, count(*) filter (where outcome = 'done') as done,
+       count(*) filter (where outcome = 'failed') as failed, count(*) filter (where outcome = 'cancelled') as cancelled,
+       count(*) filter (where outcome is null) as unfinished
+     from _tidemark.run_partitions where backfill = $1 and not retried`,
     [id],
   );
   return progress!;
@@ -163,7 +153,8 @@ export async function readProgress(
 
 export async function cancelPendingRuns(session: Session, id: string): Promise<void> {
   await session.query(
-    `update _tidemark.runs set state = 'cancelled', ended_at = clock_timestamp() where backfill = $1 and state = 'pending'`,
+    `select _tidemark.end_unstarted(
+       array(select id from _tidemark.runs where backfill = $1 and state = 'pending' and ended_at is null), 'cancelled', null)`,
     [id],
   );
 }
@@ -184,7 +175,8 @@ export function closeBackfill(
     if (abandoned) {
       await cancelPendingRuns(session, id);
       await session.query(
-        `select _tidemark.end_run(id, 'cancelled', null, $2) from _tidemark.runs where backfill = $1 and ended_at is null`,
+        `select _tidemark.end_run(id, 'cancelled', $2) from _tidemark.runs
+         where backfill = $1 and ended_at is null order by id`,
         [id, abandoned],
       );
       await recordEvent(session, { ...ENGINE, action: 'cancel', pipeline, backfill: id, reason: abandoned });
@@ -202,11 +194,7 @@ export function closeBackfill(
     // One alert covers all of its partitions. Routine work is only worth one when it fails.
     const isRoutine = backfill.cause !== 'backfill';
     if (isRoutine && failed === 0) return true;
-    const [first] = await session.query<{ key: string; error: string }>(
-      `select key, error from _tidemark.runs where backfill = $1 and state = 'failed' and not retried order by id limit 1`,
-      [id],
-    );
-    const failures = first ? `, ${failed} failed. ${first.key}: ${first.error}` : '.';
+    const failures = failed > 0 ? `, ${failed} failed. ${await describeFailures(session, id)}` : '.';
     await raiseAlert(session, {
       id: `${id}:${round}`,
       kind: isRoutine ? 'run_failed' : 'backfill_ended',
@@ -215,4 +203,18 @@ export function closeBackfill(
     });
     return true;
   });
+}
+
+/** The first failure, after the members that had any. */
+async function describeFailures(db: Db, id: string): Promise<string> {
+  const firsts = await db.query<{ member: string; key: string; error: string }>(
+    `select * from (
+       select distinct on (member) member, key, error, run from _tidemark.run_partitions
+       where backfill = $1 and outcome = 'failed' and not retried order by member, run, starts_at
+     ) firsts order by run`,
+    [id],
+  );
+  const { key, member, error } = firsts[0]!;
+  const members = firsts.flatMap((first) => first.member || []);
+  return `${members.length > 0 ? `Failed: ${someOf(members, 10)}. ` : ''}${labelOf(key, member)}: ${error}`;
 }

@@ -49,7 +49,7 @@ export function eventsOfPipeline(
   return readEvents(
     db,
     `where pipeline = $1 and ($2::text is null or $2 = any (keys)
-       or backfill in (select backfill from _tidemark.runs r where (r.pipeline, r.key) = ($1, $2)))
+       or backfill in (select backfill from _tidemark.run_partitions p where (p.pipeline, p.key) = ($1, $2)))
      order by id desc limit $3`,
     [pipeline, key, limit],
   );

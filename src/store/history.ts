@@ -1,8 +1,13 @@
 import type { PruneReport, RunRecord, RunStatistics } from '../core/api/reports.js';
 import type { Db } from './database.js';
 
-export type RunRow = Omit<RunRecord, 'id' | 'params' | 'startedAt' | 'endedAt' | 'workflowId' | 'url'> & {
-  run: number;
+export type RunRow = Omit<
+  RunRecord,
+  'id' | 'member' | 'params' | 'startedAt' | 'endedAt' | 'workflowId' | 'url'
+> & {
+  uid: string;
+  workflow: string;
+  member: string;
   params: string;
   startedAt: number | null;
   endedAt: number | null;
@@ -12,20 +17,30 @@ export type RunRow = Omit<RunRecord, 'id' | 'params' | 'startedAt' | 'endedAt' |
 export function readRuns(
   db: Db,
   pipeline: string,
-  key: string | undefined,
+  { key, member }: { key: string | undefined; member: string | undefined },
   limit: number,
 ): Promise<RunRow[]> {
+  const candidates =
+    key === undefined
+      ? `select * from _tidemark.runs
+         where pipeline = $1 and $2::text is null and (started_at is not null or state in ('waiting', 'failed'))
+           and member = coalesce($3, member)
+         order by ended_at desc nulls first, id desc limit $4`
+      : `select * from _tidemark.runs where id in (
+           select run from _tidemark.run_partitions where (pipeline, key) = ($1, $2) and member = coalesce($3, member))`;
   return db.query(
-    `select r.id as run, key, backfill, cause, actor, reason, r.state, result, row_count as rows, requests, version,
-       stages -> stage ->> 'params' as params, coalesce(error, why) as error,
-       started_at as "startedAt", r.ended_at as "endedAt"
-     from (
-       select * from _tidemark.runs
-       where pipeline = $1 and (key = $2 or ($2 is null and (started_at is not null or state in ('waiting', 'failed'))))
-       order by ended_at desc nulls first, id desc limit $3
-     ) r join _tidemark.backfills b on b.id = r.backfill
-     order by r.ended_at desc nulls first, r.id desc`,
-    [pipeline, key, limit],
+    `select r.uid, r.workflow, p.key, r.member, r.backfill, cause, coalesce(r.actor, b.actor) as actor,
+       case when r.actor is null then b.reason else r.reason end as reason,
+       coalesce(p.outcome, r.state) as state, p.result, p.row_count as rows, p.version,
+       case when p.key = r.key then r.requests else 0 end as requests,
+       stages -> stage ->> 'params' as params, case when p.outcome is null then w.why else p.error end as error,
+       r.started_at as "startedAt", p.ended_at as "endedAt"
+     from (${candidates}) r
+     join _tidemark.run_partitions p on p.run = r.id and p.key = coalesce($2, p.key)
+     join _tidemark.backfills b on b.id = r.backfill
+     left join _tidemark.waits w on w.run = r.id
+     order by r.ended_at desc nulls first, r.id desc, p.starts_at desc limit $4`,
+    [pipeline, key, member, limit],
   );
 }
 
@@ -60,7 +75,8 @@ export async function deleteRecordsBefore(db: Db, before: Date): Promise<Omit<Pr
        alerts as (
          delete from _tidemark.alerts a
          where at < $1 and next_try_at is null and (kind <> 'deadline_missed' or exists (
-           select from _tidemark.ledger l where l.pipeline = a.pipeline and l.key = split_part(a.id, ':', 3))))
+           select from _tidemark.ledger l where l.pipeline = a.pipeline and l.key = split_part(a.id, ':', 3)
+             and not l.was_open and l.member = '')))
      select (select count(*) from backfills) as backfills, (select count(*) from events) as events,
        (select count(*) from _tidemark.runs where backfill in (select id from backfills)) as runs`,
     [before],

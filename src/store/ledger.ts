@@ -1,99 +1,180 @@
-import type { Period } from '../core/time/calendar.js';
 import type { Pipeline } from '../core/define/pipeline.js';
-import { LedgerView, type Inputs, type Load, type PartitionRecord } from '../core/plan/ledger-view.js';
-import type { Db } from './database.js';
+import { rangeRead, type PartitionRef } from '../core/plan/dependencies.js';
+import { LedgerView } from '../core/plan/ledger-view.js';
+import type { Inputs, Load, PartitionRecord, PipelineRecord, UnfinishedRun } from '../core/plan/records.js';
+import type { Period, TimeRange } from '../core/time/calendar.js';
+import { now as readClock, type Db } from './database.js';
+import { readMembers } from './members.js';
+import { readVersions } from './pipelines.js';
 
-export type TimeRange = Pick<Period, 'start' | 'end'>;
+export interface LedgerScope {
+  /** Default: all time. */
+  range?: TimeRange | undefined;
+  /** Default: all. It narrows only the pipelines that have members, and no upstream of one that hasn't. */
+  members?: readonly string[] | undefined;
+  /** Reads only what these partitions are built on directly, and not a whole chain before them. */
+  isDirect?: boolean;
+  /** Default: the database's clock. */
+  now?: number;
+}
 
-// No partition is longer than 32 days, which lets the index on `starts_at` serve.
-const IN_RANGE = `pipeline = $1 and starts_at < $3 and ends_at > $2 and starts_at > $2::timestamptz - interval '32 days'`;
+// No partition is longer than 32 days, which lets the indexes on `starts_at` serve.
+const IN_SCOPE = `pipeline = $1 and starts_at < $3 and ends_at > $2 and starts_at > $2::timestamptz - interval '32 days'
+  and ($4::text[] is null or member = any ($4))`;
 
-/** What is known of these pipelines and their upstreams, for the partitions that overlap a range. */
+/** What is known of these pipelines' partitions, and of those that they are built on. */
 export async function readLedger(
   db: Db,
   pipelines: readonly Pipeline[],
-  range?: TimeRange,
+  scope: LedgerScope = {},
 ): Promise<LedgerView> {
-  const names = new Set(
-    pipelines.flatMap((pipeline) => [pipeline, ...pipeline.after]).map(({ name }) => name),
-  );
-  const records = new Map<string, Map<string, PartitionRecord>>();
-  for (const name of names) records.set(name, await readRecords(db, name, range));
-  return new LedgerView(records);
+  const now = scope.now ?? (await readClock(db));
+  const members = pipelines.every(({ each }) => each) ? scope.members : undefined;
+  const records = new Map<string, PipelineRecord>();
+  for (const { pipeline, start, end } of rangesToRead(pipelines, scope)) {
+    const [from, to] = [start, end].map((instant) =>
+      Number.isFinite(instant) ? new Date(instant) : String(instant),
+    );
+    records.set(pipeline.name, {
+      partitions: await readPartitions(db, [pipeline.name, from, to, pipeline.each && members]),
+      members: pipeline.each ? await readMembers(db, pipeline.name) : [],
+      versions: Number.isFinite(pipeline.calendar.availableFor) ? await readVersions(db, pipeline.name) : [],
+    });
+  }
+  return new LedgerView(records, now, !scope.isDirect);
 }
 
-async function readRecords(
-  db: Db,
-  pipeline: string,
-  range?: TimeRange,
-): Promise<Map<string, PartitionRecord>> {
-  const values = range
-    ? [pipeline, new Date(range.start), new Date(range.end)]
-    : [pipeline, '-infinity', 'infinity'];
+function rangesToRead(
+  pipelines: readonly Pipeline[],
+  scope: LedgerScope,
+): (TimeRange & { pipeline: Pipeline })[] {
+  const ranges = new Map<string, TimeRange & { pipeline: Pipeline }>();
+  const include = (pipeline: Pipeline, start: number, end: number): void => {
+    const earlier = ranges.get(pipeline.name) ?? { start, end };
+    ranges.set(pipeline.name, {
+      pipeline,
+      start: Math.min(start, earlier.start),
+      end: Math.max(end, earlier.end),
+    });
+  };
+  const { start, end } = scope.range ?? { start: -Infinity, end: Infinity };
+
+  for (const pipeline of pipelines) {
+    const fromTheStart = start === -Infinity || (pipeline.afterPrevious && !scope.isDirect);
+    include(pipeline, fromTheStart ? -Infinity : start, end);
+    for (const dependency of pipeline.dependencies) {
+      const from = fromTheStart
+        ? -Infinity
+        : rangeRead(pipeline, dependency, pipeline.calendar.at(start)).start;
+      include(dependency.upstream, from, end);
+    }
+  }
+  return [...ranges.values()];
+}
+
+type Place = { member: string; key: string };
+
+async function readPartitions(db: Db, scope: unknown[]): Promise<PipelineRecord['partitions']> {
   // Runs are read before loads, so one that commits in between shows as running and never as missing.
-  const runs = await db.query<{
-    key: string;
-    state: 'pending' | 'running' | 'waiting' | 'failed';
-    text: string;
-    live: boolean;
-  }>(
-    `select key, state, why as text, live and steering = 'active' and is_due as live from (
-       select r.*, b.state as steering, b.starts_at <= clock_timestamp() as is_due
-       from _tidemark.backfills b join _tidemark.runs r on r.backfill = b.id
-       where b.ended_at is null and r.ended_at is null and r.pipeline = $1
-     ) unfinished
-     where starts_at < $3 and ends_at > $2 and (steering <> 'cancelling' or state = 'running')
+  const runs = await db.query<
+    Place & Omit<UnfinishedRun, 'state'> & { state: UnfinishedRun['state'] | 'failed'; backfill: string }
+  >(
+    `select p.member, p.key, p.backfill, p.has_turn as "hasRead",
+       case when r.state = 'running' and not p.has_turn then 'pending' else r.state end as state,
+       w.kind as wait, case when b.state = 'paused' then 'paused' else w.why end as why,
+       r.live and b.state = 'active' and b.starts_at <= clock_timestamp() as live
+     from (select * from _tidemark.run_partitions where outcome is null and ${IN_SCOPE}) p
+     join _tidemark.runs r on r.id = p.run
+     join _tidemark.backfills b on b.id = p.backfill
+     left join _tidemark.waits w on w.run = p.run
+     where b.state <> 'cancelling' or r.state = 'running'
      union all
-     select key, 'failed', error, false from _tidemark.failures where ${IN_RANGE}`,
-    values,
+     select member, key, backfill, false, 'failed', null, error, false from _tidemark.failures where ${IN_SCOPE}`,
+    scope,
   );
-  const loads = await db.query<Load & { key: string }>(
-    `select key, target, token, row_count as rows, fingerprint, version, params::text, nullif(inputs, '{}') as inputs,
-       backfill, invalidated
-     from _tidemark.ledger where ${IN_RANGE}`,
-    values,
+  const loads = await db.query<Place & Load>(
+    `select member, key, target, token, row_count as rows, fingerprint, version, params::text,
+       nullif(inputs, '{}') as inputs, backfill, invalidated, was_open as "wasOpen",
+       floor(date_part('epoch', read_at) * 1000) as "readAt", date_part('epoch', nullif(changed_at, '-infinity')) * 1000 as "changedAt"
+     from _tidemark.ledger where ${IN_SCOPE}`,
+    scope,
   );
 
-  const records = new Map<string, PartitionRecord>();
+  const partitions: PipelineRecord['partitions'] = new Map();
+  const none: readonly UnfinishedRun[] = [];
+  const recordAt = ({ member, key }: Place): PartitionRecord => {
+    const records = partitions.get(member) ?? partitions.set(member, new Map()).get(member)!;
+    return records.get(key) ?? records.set(key, { loads: [], unfinished: none }).get(key)!;
+  };
+  // `concat` makes an array of just the size, where `push` would leave room for 16 more in each of a million.
   for (const load of loads) {
-    const record = records.get(load.key);
-    if (record) record.loads.push(load);
-    else records.set(load.key, { loads: [load], unfinished: [] });
+    const record = recordAt(load);
+    record.loads = record.loads.concat(load);
   }
-  for (const { key, state, text, live } of runs) {
-    const record = records.get(key) ?? { loads: [], unfinished: [] };
-    if (state === 'failed') record.error = text;
-    else record.unfinished.push({ state, why: text, live });
-    records.set(key, record);
+  for (const run of runs) {
+    const record = recordAt(run);
+    if (run.state === 'failed') record.failure = { error: run.why!, backfill: run.backfill };
+    else record.unfinished = record.unfinished.concat(run as UnfinishedRun);
   }
-  return records;
+  return partitions;
+}
+
+/** The partitions that some member read while they were open, and that end by then. Oldest first. */
+export function partialPeriods(db: Db, pipeline: string, until: number): Promise<Period[]> {
+  return db.query(
+    `select distinct key, starts_at as start, ends_at as "end" from _tidemark.ledger
+     where pipeline = $1 and was_open and ends_at <= $2 order by starts_at`,
+    [pipeline, new Date(until)],
+  );
+}
+
+/** For each pipeline without members, the end of its newest partition that was read when complete. */
+export async function newestLoads(db: Db): Promise<Map<string, number>> {
+  const rows = await db.query<{ name: string; end: number }>(
+    `select name, newest.ends_at as "end" from _tidemark.pipelines p, lateral (
+       select ends_at from _tidemark.ledger where pipeline = p.name and not was_open order by starts_at desc limit 1
+     ) newest where p.dimension is null`,
+  );
+  return new Map(rows.map(({ name, end }) => [name, end]));
 }
 
 export interface Adoption extends Period {
+  member: string;
   target: string;
   rows: number;
   fingerprint: string;
   inputs: Inputs;
 }
 
-/** Records rows that are already there, and returns their keys. A run that has loaded meanwhile wins. */
-export async function adoptRows(db: Db, pipeline: Pipeline, adoptions: Adoption[]): Promise<string[]> {
+/** Records rows that are already there, and says which. A run that has loaded meanwhile wins. */
+export function adoptRows(db: Db, pipeline: Pipeline, adoptions: Adoption[]): Promise<Place[]> {
   // Token 0 is below every run's, so the fence lets through one that is already under way.
-  const rows = await db.query<{ key: string }>(
-    `insert into _tidemark.ledger
-       (pipeline, key, target, starts_at, ends_at, token, row_count, fingerprint, version, inputs)
-     select $1, key, target, to_timestamp(start / 1000), to_timestamp("end" / 1000), 0, rows, fingerprint, $2, inputs
-     from json_to_recordset($3)
-       as a (key text, target text, start float8, "end" float8, rows bigint, fingerprint text, inputs jsonb)
-     on conflict do nothing returning key`,
+  return db.query(
+    `with adopted as (
+       insert into _tidemark.ledger
+         (pipeline, member, key, target, starts_at, ends_at, token, row_count, fingerprint, version, inputs)
+       select $1, member, key, target, to_timestamp(start / 1000), to_timestamp("end" / 1000), 0, rows, fingerprint, $2, inputs
+       from json_to_recordset($3)
+         as a (member text, key text, target text, start float8, "end" float8, rows bigint, fingerprint text, inputs jsonb)
+       on conflict do nothing returning member, key, starts_at
+     )
+     select member, key from adopted group by starts_at, member, key order by starts_at, member`,
     [pipeline.name, pipeline.version, JSON.stringify(adoptions)],
   );
-  return [...new Set(rows.map(({ key }) => key))];
 }
 
-export async function invalidateLoads(db: Db, pipeline: string, keys: string[], why: string): Promise<void> {
-  await db.query(
-    'update _tidemark.ledger set invalidated = $3 where pipeline = $1 and key in (select unnest($2::text[]))',
-    [pipeline, keys, why],
-  );
+/** Marks as stale what is loaded, and what runs have read and are yet to write. */
+export async function invalidateLoads(
+  db: Db,
+  pipeline: string,
+  partitions: PartitionRef[],
+  why: string,
+): Promise<void> {
+  const values = [
+    pipeline,
+    partitions.map(({ period }) => period.key),
+    partitions.map(({ member }) => member),
+    why,
+  ];
+  await db.query('select _tidemark.invalidate($1, $2, $3, $4)', values);
 }

@@ -20,20 +20,28 @@ export type RunCounts = Pick<
 export async function countRuns(db: Db, { id, pipeline }: BackfillRow): Promise<RunCounts> {
   const [counts] = await db.query<RunCounts>(
     `select count(*) as total,
-       count(*) filter (where state = 'done') as done,
-       count(*) filter (where state = 'running') as running,
-       count(*) filter (where state = 'cancelled') as cancelled,
+       count(*) filter (where outcome = 'done') as done,
+       count(*) filter (where outcome = 'cancelled') as cancelled,
        count(*) filter (where result in ('changed', 'unchanged')) as reloaded,
        count(*) filter (where result = 'changed') as changed,
-       coalesce(sum(requests), 0) as requests,
+       count(*) filter (where has_turn and exists (
+         select from _tidemark.runs where id = run and state = 'running')) as running,
+       (select coalesce(sum(requests), 0) from _tidemark.runs where backfill = $1) as requests,
        min(key collate "C") filter (where pipeline = $2) as first,
        max(key collate "C") filter (where pipeline = $2) as last,
-       coalesce(json_agg(json_build_object('pipeline', pipeline, 'key', key, 'error', error) order by stage, starts_at)
-         filter (where state = 'failed'), '[]') as failed,
-       coalesce(json_agg(json_build_object('pipeline', pipeline, 'key', key, 'state', state, 'step', step, 'why', why,
-           'live', live, 'resumeAt', floor(extract(epoch from resume_at) * 1000)) order by id)
-         filter (where state in ('running', 'waiting')), '[]') as active
-     from _tidemark.runs where backfill = $1 and not retried`,
+       coalesce(
+         json_agg(
+           json_strip_nulls(json_build_object('pipeline', pipeline, 'key', key, 'member', nullif(member, ''), 'error', error))
+           order by (select stage from _tidemark.runs where id = run), starts_at, member
+         ) filter (where outcome = 'failed'), '[]') as failed,
+       array(
+         select jsonb_build_object('pipeline', r.pipeline, 'key', r.key, 'state', r.state, 'step', a.step, 'why', w.why,
+             'live', r.live, 'resumeAt', _tidemark.ms(w.resume_at))
+           || jsonb_strip_nulls(jsonb_build_object('member', nullif(r.member, ''), 'last', nullif(
+             (select key from _tidemark.run_partitions where run = r.id order by starts_at desc limit 1), r.key)))
+         from _tidemark.attempts a join _tidemark.runs r on r.id = a.run left join _tidemark.waits w on w.run = r.id
+         where r.backfill = $1 and r.state in ('running', 'waiting') order by r.id) as active
+     from _tidemark.run_partitions where backfill = $1 and not retried`,
     [id, pipeline],
   );
   return counts!;
@@ -73,10 +81,22 @@ export function unfinishedStages(db: Db): Promise<UnfinishedStage[]> {
 }
 
 /** What the pipeline's latest loads cost. */
-export function recentCosts(db: Db, pipeline: string): Promise<RunCost[]> {
+export function recentCosts(db: Db, pipeline: string, count = 100): Promise<RunCost[]> {
   return db.query(
-    `select requests, spent, worked_ms as ms from _tidemark.runs
-     where pipeline = $1 and ended_at is not null and result <> 'shared' order by ended_at desc limit 100`,
+    `select requests, spent, worked_ms as ms from _tidemark.runs r
+     where pipeline = $1 and ended_at is not null and state = 'done'
+       and exists (select from _tidemark.run_partitions where run = r.id and result <> 'shared')
+     order by ended_at desc limit $2`,
+    [pipeline, count],
+  );
+}
+
+/** What the runs of a pipeline say that wait for a worker with its deployed definition. */
+export async function whyNoWorker(db: Db, pipeline: string): Promise<string | null> {
+  const [row] = await db.query<{ why: string }>(
+    `select why from _tidemark.waits w join _tidemark.runs r on r.id = w.run
+     where w.kind = 'worker' and r.pipeline = $1 limit 1`,
     [pipeline],
   );
+  return row?.why ?? null;
 }

@@ -3,7 +3,7 @@ import type { QuotaUse } from '../core/plan/forecast.js';
 import { resetsAround, type Quota } from '../core/define/quota.js';
 import { iso } from '../core/text.js';
 import type { Db } from './database.js';
-import { Superseded, type AttemptId } from './runs.js';
+import { Superseded, type AttemptId } from './attempts.js';
 
 /** The number of a grant's last request in each quota. */
 export interface Grant {

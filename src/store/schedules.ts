@@ -1,15 +1,28 @@
+import type { Pipeline } from '../core/define/pipeline.js';
 import type { Calendar } from '../core/time/calendar.js';
 import { iso, plural } from '../core/text.js';
-import { commandToFill, keysOf, ticksOwed, type ScheduleState, type Tick } from '../core/time/ticks.js';
+import {
+  commandToFill,
+  loadableKeys,
+  reloadsFrom,
+  ticksOwed,
+  type RecordedTick,
+  type ScheduleState,
+  type Tick,
+} from '../core/time/ticks.js';
 import { raiseAlert } from './alerts.js';
-import { lock, type Db, type Session } from './database.js';
+import { lock, now as readClock, type Db, type Session } from './database.js';
 import { ENGINE, recordEvent, type Author } from './events.js';
 
 const COLUMNS = `pipeline, cron, zone, catchup_ms as "catchupWindow", paused, watermark,
   ticked_until as "tickedUntil", first_tick_at as "firstTickAt"`;
 
-export async function readSchedules(db: Db): Promise<Map<string, ScheduleState>> {
-  const rows = await db.query<ScheduleState>(`select ${COLUMNS} from _tidemark.schedules order by pipeline`);
+/** By pipeline. Without `names`, all of them. */
+export async function readSchedules(db: Db, names?: string[]): Promise<Map<string, ScheduleState>> {
+  const rows = await db.query<ScheduleState>(
+    `select ${COLUMNS} from _tidemark.schedules where $1::text[] is null or pipeline = any ($1) order by pipeline`,
+    [names],
+  );
   return new Map(rows.map((row) => [row.pipeline, row]));
 }
 
@@ -59,33 +72,37 @@ export async function notePaused(
 
 export async function recordTicks(
   session: Session,
-  pipeline: string,
+  pipeline: Pipeline,
   ticks: Tick[],
   outcome: { missed: boolean; backfill?: string | undefined },
 ): Promise<void> {
+  const rows = ticks.map((tick) => ({ ...tick, reloadsFrom: reloadsFrom(pipeline, tick) }));
   await session.query(
-    `insert into _tidemark.ticks (pipeline, at, starts_at, ends_at, missed, backfill)
-     select $1, to_timestamp(at / 1000), to_timestamp(start / 1000), to_timestamp("end" / 1000), $3, $4
-     from json_to_recordset($2) as t (at float8, start float8, "end" float8)
+    `insert into _tidemark.ticks (pipeline, at, asked_at, starts_at, ends_at, reloads_from, missed, backfill)
+     select $1, to_timestamp(at / 1000), least(to_timestamp(at / 1000), now()), to_timestamp(start / 1000),
+       to_timestamp("end" / 1000), to_timestamp("reloadsFrom" / 1000), $3, $4
+     from json_to_recordset($2) as t (at float8, start float8, "end" float8, "reloadsFrom" float8)
      on conflict do nothing`,
-    [pipeline, JSON.stringify(ticks), outcome.missed, outcome.backfill],
+    [pipeline.name, JSON.stringify(rows), outcome.missed, outcome.backfill],
   );
 }
 
 /** Records ticks that will never load anything, with one alert for all of them. */
-export async function recordMissed(
-  session: Session,
-  pipeline: string,
-  calendar: Calendar,
-  ticks: Tick[],
-): Promise<void> {
-  await recordTicks(session, pipeline, ticks, { missed: true });
+export async function recordMissed(session: Session, missing: Pipeline, ticks: Tick[]): Promise<void> {
+  const { name: pipeline, calendar } = missing;
+  await recordTicks(session, missing, ticks, { missed: true });
   const [first, last] = [ticks[0]!, ticks.at(-1)!];
-  const keys = keysOf(calendar, { start: first.start, end: last.end });
+  const range = { start: first.start, end: last.end };
+  const keys = calendar.between(range.start, range.end).map(({ key }) => key);
   if (keys.length === 0) return;
+  const fillable = loadableKeys(calendar, range, await readClock(session));
   const which =
     first === last ? `the tick of ${iso(first.at)}` : `${plural(ticks.length, 'tick')} from ${iso(first.at)}`;
-  const detail = `Missed ${which}. To fill the gap: ${commandToFill(pipeline, keys)}`;
+  const remedy =
+    fillable.length > 0
+      ? `To fill the gap: ${commandToFill(pipeline, fillable)}`
+      : 'The source no longer has what it was to load.';
+  const detail = `Missed ${which}. ${remedy}`;
   await recordEvent(session, { ...ENGINE, action: 'missed tick', pipeline, keys, detail });
   await raiseAlert(session, {
     id: `${pipeline}:${iso(first.at)}`,
@@ -98,14 +115,14 @@ export async function recordMissed(
 /** Gives up on the ticks up to `until` that never came, and moves the watermark past them. */
 export async function writeOffTicks(
   session: Session,
-  calendar: Calendar,
+  pipeline: Pipeline,
   schedule: ScheduleState,
   until: number,
 ): Promise<ScheduleState> {
-  const ticks = ticksOwed(calendar, schedule, until);
+  const ticks = ticksOwed(pipeline.calendar, schedule, until);
   const last = ticks.at(-1);
   if (!last) return schedule;
-  await recordMissed(session, schedule.pipeline, calendar, ticks);
+  await recordMissed(session, pipeline, ticks);
   return saveSchedule(session, {
     ...schedule,
     watermark: Math.max(schedule.watermark, last.end),
@@ -123,9 +140,10 @@ export async function findTick(
 }
 
 /** The recorded ticks, oldest first. Those that answer for the same partitions count once. */
-export function readTicks(db: Db, pipeline: string, since = 0): Promise<(Tick & { missed: boolean })[]> {
+export function readTicks(db: Db, pipeline: string, since = 0): Promise<RecordedTick[]> {
   return db.query(
-    `select min(at) as at, starts_at as start, ends_at as "end", bool_and(missed) as missed
+    `select min(at) as at, starts_at as start, ends_at as "end", bool_and(missed) as missed,
+       max(coalesce(asked_at, at)) as "lastAt", min(reloads_from) as "reloadsFrom"
      from _tidemark.ticks where pipeline = $1 and at > $2 group by starts_at, ends_at order by 1`,
     [pipeline, iso(since)],
   );

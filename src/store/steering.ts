@@ -9,11 +9,16 @@ import {
 } from './backfills.js';
 import type { Db, Session } from './database.js';
 import { recordEvent, type Author } from './events.js';
+import { requeue } from './retry.js';
 
 export type Steering = 'pause' | 'resume' | 'cancel' | 'retry';
 
 /** Returns what to record, or undefined if there was nothing to do. */
-type Action = (session: Session, backfill: BackfillRow) => Promise<{ detail?: string } | undefined>;
+type Action = (
+  session: Session,
+  backfill: BackfillRow,
+  author: Author,
+) => Promise<{ detail?: string } | undefined>;
 
 export function noSuchBackfill(id: string): InputError {
   return new InputError(`There is no backfill ${quote(id)}. 'tidemark backfills' lists them.`, 'id');
@@ -31,7 +36,7 @@ function refuseEnded({ id, state }: BackfillRow, verb: string): void {
 async function setState(session: Session, id: string, state: BackfillRow['state']): Promise<object> {
   await session.query(
     `update _tidemark.backfills
-     set state = $2, failure_streak = 0, paused_itself = null, ended_at = null,
+     set state = $2, failure_streaks = '{}', paused_itself = null, ended_at = null,
        round = round + (ended_at is not null)::integer, launched = launched and ended_at is null
      where id = $1`,
     [id, state],
@@ -59,23 +64,17 @@ const ACTIONS: Record<Steering, Action> = {
     return {};
   },
 
-  async retry(session, { id, state }) {
-    // New rows, so that the failed ones stay on record.
-    const queued = await session.query(
-      `with earlier as (
-         update _tidemark.runs set retried = true
-         where backfill = $1 and state in ('failed', 'cancelled') and not retried returning *
-       )
-       insert into _tidemark.runs (backfill, stage, pipeline, key, starts_at, ends_at, live, replaces)
-       select backfill, stage, pipeline, key, starts_at, ends_at, live, replaces from earlier order by stage, id
-       returning 1`,
-      [id],
-    );
-    if (queued.length === 0 && state !== 'cancelling') {
-      throw new InputError(`Cannot retry ${id}: none of its partitions has failed or been cancelled.`, 'id');
+  async retry(session, backfill, author) {
+    const { id, state } = backfill;
+    const detail = await requeue(session, backfill, author);
+    if (detail === undefined && state !== 'cancelling') {
+      throw new InputError(
+        `Cannot retry ${id}: none of its partitions has failed or been cancelled, and can still be loaded.`,
+        'id',
+      );
     }
     await setState(session, id, 'active');
-    return { detail: plural(queued.length, 'partition') };
+    return { detail };
   },
 };
 
@@ -84,7 +83,7 @@ export function steer(db: Db, id: string, action: Steering, author: Author): Pro
   return db.transaction(async (session) => {
     const backfill = await lockBackfill(session, id);
     if (!backfill) throw noSuchBackfill(id);
-    const done = await ACTIONS[action](session, backfill);
+    const done = await ACTIONS[action](session, backfill, author);
     if (done)
       await recordEvent(session, { ...author, ...done, action, pipeline: backfill.pipeline, backfill: id });
     return (await findBackfill(session, id))!;

@@ -1,10 +1,31 @@
+import { shapeOf, type Pipeline } from '../core/define/pipeline.js';
+import { definitionOf } from './attempts.js';
 import type { Db } from './database.js';
 
-export async function markAlive(db: Db, worker: string): Promise<void> {
-  await db.query(
-    'insert into _tidemark.workers (id, seen_at) values ($1, now()) on conflict (id) do update set seen_at = now()',
-    [worker],
+/** The first call also says which pipelines the worker has, so that runs can wait for the right one. */
+export async function markAlive(db: Db, worker: string, pipelines: readonly Pipeline[]): Promise<void> {
+  const known = await db.query('update _tidemark.workers set seen_at = now() where id = $1 returning id', [
+    worker,
+  ]);
+  if (known.length > 0) return;
+  const definitions = Object.fromEntries(
+    pipelines.map((pipeline) => [pipeline.name, definitionOf(pipeline)]),
   );
+  await db.query('insert into _tidemark.workers (id, seen_at, definitions) values ($1, now(), $2)', [
+    worker,
+    definitions,
+  ]);
+}
+
+/** Whether a live worker has a pipeline as it is deployed, and `own`, which may be absent, is otherwise. */
+export async function hasFitterWorker(db: Db, name: string, own: Pipeline | undefined): Promise<boolean> {
+  const rows = await db.query(
+    `select from (select shape from _tidemark.revisions where pipeline = $1 order by number desc limit 1) deployed
+     where shape is distinct from $2::jsonb and exists (
+       select from _tidemark.workers where seen_at > now() - interval '8 seconds' and definitions -> $1 -> 'shape' = shape)`,
+    [name, own && shapeOf(own)],
+  );
+  return rows.length > 0;
 }
 
 /** Forgets this worker, and those that died without saying so. */

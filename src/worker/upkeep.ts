@@ -1,7 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Dependencies } from '../../activities/dependencies.js';
+import { followUpstreams } from '../../activities/follow-upstream.js';
 import { followTemporal } from '../../activities/handle-tick.js';
 import { DAY, MINUTE } from '../core/time/duration.js';
+import type { Problem } from '../core/api/reports.js';
+import { plural, someOf } from '../core/text.js';
 import { describeError } from '../core/errors.js';
 import { ticksOwed } from '../core/time/ticks.js';
 import { raiseAlert } from '../store/alerts.js';
@@ -25,6 +28,8 @@ export function upkeepChores(dependencies: Dependencies, temporal: Temporal): Ch
   const { quickUpkeep, slowUpkeep } = dependencies.timing;
   return [
     { name: 'wake runs', every: quickUpkeep, work: () => temporal.wakeRuns() },
+    { name: 'follow upstreams', every: quickUpkeep, work: () => followUpstreams(dependencies) },
+    { name: 'end stray workflows', every: 6 * slowUpkeep, work: () => temporal.wakeStrays() },
     { name: 'send alerts', every: quickUpkeep, work: () => deliverAlerts(db, config.alerts, logger) },
     {
       name: 'reconcile backfills',
@@ -78,7 +83,7 @@ async function reviewSchedules(
       if (!locked) return;
       const now = await readClock(session);
       const schedule = await followTemporal(session, workflows, pipeline, locked, now);
-      await writeOffTicks(session, pipeline.calendar, schedule, now - schedule.catchupWindow);
+      await writeOffTicks(session, pipeline, schedule, now - schedule.catchupWindow);
     });
   }
 }
@@ -87,13 +92,23 @@ async function raiseDeadlineAlerts({ config, db }: Dependencies): Promise<void> 
   const watched = config.pipelines.filter(({ deadline }) => deadline);
   if (watched.length === 0) return;
   // Older ticks have had their alerts, or a missed tick's.
-  for (const { pipeline, key, kind, message } of await findAllProblems(db, watched, 2 * DAY)) {
-    if (kind !== 'overdue') continue;
+  const problems = await findAllProblems(db, watched, 2 * DAY);
+  // One alert for a partition, however many of its members are late.
+  const overdue = new Map<string, Problem[]>();
+  for (const problem of problems.filter(({ kind }) => kind === 'overdue')) {
+    const id = `${problem.pipeline}:${problem.key}`;
+    overdue.set(id, [...(overdue.get(id) ?? []), problem]);
+  }
+  for (const [id, late] of overdue) {
+    const { pipeline, key, message } = late[0]!;
+    const members = late.flatMap(({ member }) => member ?? []);
+    const whose =
+      members.length > 0 ? ` for ${plural(members.length, 'member')}: ${someOf(members, 10)}` : '';
     await raiseAlert(db, {
-      id: `${pipeline}:${key}`,
+      id,
       kind: 'deadline_missed',
       pipeline,
-      text: `${pipeline}: ${key} ${message}`,
+      text: `${pipeline}: ${key} ${message}${whose}`,
     });
   }
 }

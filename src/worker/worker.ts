@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { NativeConnection, Worker } from '@temporalio/worker';
 import { z } from 'zod';
@@ -18,6 +19,7 @@ import type { RunningWorker, WorkerOptions } from '../core/api/tidemark.js';
 import { loadConfig, noConfigError } from '../project/load-config.js';
 import { createLogger, installTemporalRuntime } from './logger.js';
 import { prepareDatabase } from '../project/prepare.js';
+import { askAllMembers } from '../project/register.js';
 import { openDatabase } from '../client/project.js';
 import { loadSettings, type Env } from '../project/settings.js';
 import { connectTemporal, Temporal, temporalSettings, temporalUnreachable } from '../project/temporal.js';
@@ -71,7 +73,10 @@ async function launch(
   await now(db);
   const client = await connectTemporal(settings);
   closers.push(() => client.connection.close());
-  const { changes, warnings } = await db.transaction((session) => prepareDatabase(session, config));
+  const members = await askAllMembers(config, dataDb, redactor);
+  const { changes, warnings } = await db.transaction((session) =>
+    prepareDatabase(session, config, { by: 'worker', dryRun: false, members }),
+  );
   for (const change of changes) logger.info(change);
   for (const warning of warnings) logger.warn(warning);
   const project = await projectId(db);
@@ -97,7 +102,7 @@ async function launch(
     namespace: settings.namespace,
     taskQueue: workflowIds.taskQueue(project),
     workflowBundle: { codePath: WORKFLOW_BUNDLE },
-    activities: createActivities(dependencies),
+    activities: createActivities(dependencies, slots),
     maxConcurrentActivityTaskExecutions: slots,
     maxCachedWorkflows: 256,
     // These three decide how soon others notice that this worker has gone.
@@ -110,7 +115,7 @@ async function launch(
   let fatal: InputError | undefined;
   const shutDown = (): void => void (worker.getState() === 'RUNNING' && worker.shutdown());
   const ownChores: Chore[] = [
-    { name: 'reach PostgreSQL', every: 2 * SECOND, work: () => markAlive(db, id) },
+    { name: 'reach PostgreSQL', every: 2 * SECOND, work: () => markAlive(db, id, config.pipelines) },
     {
       name: 'go on',
       every: timing.slowUpkeep,
@@ -122,9 +127,10 @@ async function launch(
         }),
     },
   ];
-  await markAlive(db, id);
+  await markAlive(db, id, config.pipelines);
   const running = worker.run();
   const ending = new AbortController();
+  setMaxListeners(0, ending.signal);
   const chores = [...ownChores, ...upkeepChores(dependencies, temporal)].map((chore) =>
     repeat(chore, dependencies, ending.signal),
   );

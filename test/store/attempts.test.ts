@@ -1,7 +1,7 @@
 // What happens to attempts that are late, lost or overtaken, with the test in the workers' place.
 import { expect, onTestFinished, test } from 'vitest';
 import { Database } from '../../dist/src/store/database.js';
-import { claimRun, recordLoad, Superseded } from '../../dist/src/store/runs.js';
+import { claimRun, recordLoad, Superseded } from '../../dist/src/store/attempts.js';
 import { startProject } from '../support/project.js';
 import { amounts, days } from '../support/pipelines.js';
 
@@ -11,7 +11,13 @@ async function withoutWorkers() {
   const project = await startProject([loader], { workers: 0 });
   const db = new Database(project.db.url, 2);
   onTestFinished(() => db.close());
-  return { project, db };
+  const claimAt = async (scheduledAt: number) => {
+    const [{ workflow }] = await project.query<{ workflow: string }>(
+      'select workflow from _tidemark.runs where id = 1',
+    );
+    return claimRun(db, { run: 1, workflow, pipeline: loader, scheduledAt, lease: 20_000 });
+  };
+  return { project, db, claimAt };
 }
 
 test('a write that goes on after its transaction was given up changes nothing', async () => {
@@ -31,24 +37,24 @@ test('a write that goes on after its transaction was given up changes nothing', 
 });
 
 test('a late attempt cannot start a run whose workflow has been told to wait', async () => {
-  const { project, db } = await withoutWorkers();
+  const { project, claimAt } = await withoutWorkers();
   const backfill = await project.backfill(loader, days(1));
   await backfill.pause();
-  expect(await claimRun(db, 1, loader, 2000)).toMatchObject({ state: 'waiting' });
+  expect(await claimAt(2000)).toMatchObject({ state: 'waiting' });
   await backfill.resume();
 
-  await expect(claimRun(db, 1, loader, 1000)).rejects.toThrow(Superseded);
-  expect(await claimRun(db, 1, loader, 3000)).toMatchObject({ state: 'running' });
+  await expect(claimAt(1000)).rejects.toThrow(Superseded);
+  expect(await claimAt(3000)).toMatchObject({ state: 'running' });
 });
 
 test('a run that keeps killing its worker fails, even if it waits in between', async () => {
-  const { project, db } = await withoutWorkers();
+  const { project, db, claimAt } = await withoutWorkers();
   await project.backfill(loader, days(1));
   let time = 0;
   const claim = async (steering: string) => {
     await db.query('update _tidemark.backfills set state = $1', [steering]);
-    await db.query(`update _tidemark.runs set lease_until = now() where state = 'running'`);
-    return claimRun(db, 1, loader, ++time);
+    await db.query(`update _tidemark.attempts set lease_until = now() where lease_until is not null`);
+    return claimAt(++time);
   };
 
   for (let lost = 1; lost < 10; lost++) {
@@ -63,17 +69,24 @@ test('a run that keeps killing its worker fails, even if it waits in between', a
 });
 
 test('a backfill that was cancelled between two runs is told to start no more', async () => {
-  const { project, db } = await withoutWorkers();
+  const { project, claimAt } = await withoutWorkers();
   await (await project.backfill(loader, days(2))).cancel();
-  expect(await claimRun(db, 1, loader, 1)).toMatchObject({ state: 'cancelled', halt: true });
+  expect(await claimAt(1)).toMatchObject({ state: 'cancelled', halt: true });
 });
 
 test('the fence refuses the load of an attempt that has been overtaken', async () => {
-  const { project, db } = await withoutWorkers();
+  const { project, db, claimAt } = await withoutWorkers();
   await project.backfill(loader, days(1));
-  for (const time of [1, 2]) await claimRun(db, 1, loader, time);
+  for (const time of [1, 2]) await claimAt(time);
   const report = { run: 1, attempt: 1, requests: 0, spent: {}, workedMs: 0 };
-  const load = { entries: [{ target: '' }], version: 1, params: '{}', result: 'loaded' as const };
+  const outcome = {
+    key: '2025-01-01',
+    entries: [{ target: '' }],
+    result: 'loaded',
+    inputs: {},
+    wasOpen: false,
+  };
+  const load = { version: 1, params: '{}', outcomes: [outcome] };
 
   await expect(recordLoad(db, report, load)).rejects.toThrow(Superseded);
   expect(await project.query('table _tidemark.ledger')).toEqual([]);

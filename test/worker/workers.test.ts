@@ -88,7 +88,7 @@ test('on SIGTERM a worker finishes a short step, and hands a long one over at no
   await source.received(4);
   await project.spawnWorker();
   // One more lost attempt would fail either run.
-  await project.query('update _tidemark.runs set lost_attempts = 9');
+  await project.query('update _tidemark.attempts set lost = 9');
 
   leaving.kill('SIGTERM');
   stopping.open();

@@ -318,7 +318,7 @@ describe('a step', () => {
     expect(seen[0]).toMatchObject({ write: expect.stringContaining('read-only') });
     expect(seen[1]).toEqual(seen[0]);
     expect(await project.query('select * from amounts')).toEqual([{ day: '2024-03-10', amount: 5_000_000 }]);
-    expect(await project.query(`select from _tidemark.runs where results <> '{}'`)).toEqual([]);
+    expect(await project.query(`select from _tidemark.attempts`)).toEqual([]);
   });
 
   test('fails after its retries, on a timeout, and on a result that JSON would change', async () => {

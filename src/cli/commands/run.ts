@@ -7,7 +7,7 @@ import type { LaunchFlags } from '../launch.js';
 import type { Session } from '../session.js';
 
 type PlanFlags = SelectionFlags &
-  Pick<PlanRequest, 'rerun' | 'reverse' | 'concurrency' | 'upstream' | 'downstream'> & {
+  Pick<PlanRequest, 'rerun' | 'reverse' | 'concurrency' | 'batch' | 'upstream' | 'downstream'> & {
     at?: string;
     param?: string[];
     conf?: string[];
@@ -62,9 +62,15 @@ function planAndLaunch(
   method: 'plan' | 'planTrigger',
 ): (pipeline: string, keys: string[], flags: PlanFlags & LaunchFlags) => Promise<void> {
   return async (pipeline, keys, flags) => {
-    const { rerun, reverse, concurrency, upstream, downstream, at } = flags;
+    const { rerun, reverse, concurrency, batch, upstream, downstream, at } = flags;
     const request: PlanRequest = {
-      ...{ rerun, reverse, concurrency, upstream, downstream, at },
+      rerun,
+      reverse,
+      concurrency,
+      batch,
+      upstream,
+      downstream,
+      at,
       textParams: parseParams(flags.param),
       conf: parseConf(flags.conf),
       ...(await readSelection(session, pipeline, keys, flags)),
@@ -85,6 +91,7 @@ function addPlanOptions(command: Command): Command {
     .option('--downstream', 'afterwards load what is built on them')
     .option('--reverse', 'newest first')
     .option('--concurrency <n>', "how many at once, up to the pipeline's own limit", integer(1))
+    .option('--batch <n>', "how many partitions to a run, up to the pipeline's own limit", integer(1))
     .option('--param <name=value>', "set one of the pipeline's params; may be repeated", collect)
     .option('-c, --conf <json>', 'keys and params in one object, as in Airflow', collect)
     .option('--at <time>', "start then: ISO 8601, by default in the schedule's zone");

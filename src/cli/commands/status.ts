@@ -13,13 +13,13 @@ export function addStatus(program: Command, session: Session): void {
       'Look at one quarter': 'status daily_revenue --from 2025-01-01 --to 2025-03-31',
     },
   });
-  addRangeOptions(command).action(async (pipeline: string | undefined, { from, to }: RangeFlags) => {
+  addRangeOptions(command).action(async (pipeline: string | undefined, { from, to, only }: RangeFlags) => {
     if (pipeline === undefined && (from ?? to) !== undefined) {
       throw new InputError('--from and --to are keys of one pipeline. Name it first.', 'pipeline');
     }
     const tidemark = await session.connect();
     if (pipeline !== undefined) {
-      const status = await tidemark.status(pipeline, { from, to });
+      const status = await tidemark.status(pipeline, { from, to, only });
       // With no deadline, nothing is late.
       const { deadline } = tidemark.config.pipelines.find(({ name }) => name === status.pipeline)!;
       return session.report(status, (render) => render.status(deadline ? status : { ...status, due: null }));

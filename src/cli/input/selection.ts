@@ -5,13 +5,14 @@ import { quote } from '../../core/text.js';
 import { addSpellings, collect } from '../command.js';
 import type { Session } from '../session.js';
 
-export type RangeFlags = Pick<Selection, 'from' | 'to'>;
+export type RangeFlags = Pick<Selection, 'from' | 'to' | 'only'>;
 export type SelectionFlags = Omit<Selection, 'keys'> & { keysFile?: string[] };
 
 export function addRangeOptions(command: Command): Command {
   command
     .option('-s, --from <key>', 'the first partition')
-    .option('-e, --to <key>', 'the last partition, which counts too');
+    .option('-e, --to <key>', 'the last partition, which counts too')
+    .option('--only <member>', 'only this member of each; may be repeated', collect);
   addSpellings(command, 'from', 'start-date', 'from-date');
   addSpellings(command, 'to', 'end-date', 'to-date');
   return command;
@@ -31,14 +32,14 @@ export async function readSelection(
   session: Session,
   pipeline: string,
   typedKeys: string[],
-  { from, to, missing, failed, stale, writtenBy, keysFile = [] }: SelectionFlags,
+  { from, to, only, missing, failed, stale, writtenBy, keysFile = [] }: SelectionFlags,
 ): Promise<Selection> {
   let keys = splitKeys(typedKeys);
   for (const path of keysFile) {
     const { readKeysFile } = await import('./keys-file.js');
     keys = keys.concat(await readKeysFile(session, pipeline, path));
   }
-  return { keys: keys.length > 0 ? keys : undefined, from, to, missing, failed, stale, writtenBy };
+  return { keys: keys.length > 0 ? keys : undefined, from, to, only, missing, failed, stale, writtenBy };
 }
 
 function splitKeys(typed: string[]): string[] {

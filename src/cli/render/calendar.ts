@@ -8,6 +8,8 @@ const MARKS: Record<PartitionState, string> = {
   failed: '✗',
   running: '▸',
   waiting: '~',
+  partial: '◐',
+  lost: '∅',
   stale: '□',
   missing: '·',
   done: '■',

@@ -95,7 +95,15 @@ async function show(project: Project, id: string): Promise<BackfillDetails> {
     ...(await summarize(project, row, counts)),
     finishesAt: forecast ? iso(Math.max(Date.parse(forecast.finishesAt), resumesAt)) : null,
     workers: await countWorkers(db),
-    active: counts.active.map(({ pipeline, key, state, step, why }) => ({ pipeline, key, state, step, why })),
+    active: counts.active.map(({ pipeline, key, last, member, state, step, why }) => ({
+      pipeline,
+      key,
+      ...(last && { last }),
+      ...(member && { member }),
+      state,
+      step,
+      why,
+    })),
     skipped: row.skipped,
     events: await eventsOfBackfill(db, id),
   };

@@ -9,8 +9,13 @@ import { now as readClock, type Db } from '../../store/database.js';
 import { recordEvent, type Author } from '../../store/events.js';
 import { lockSchedule, notePaused, readSchedules, writeOffTicks } from '../../store/schedules.js';
 import { prepareDatabase } from '../../project/prepare.js';
+import { askAllMembers } from '../../project/register.js';
+import { Redactor } from '../../core/redact.js';
+import { newestLoads } from '../../store/ledger.js';
+import { setFollowingPaused } from '../../store/news.js';
+import { registrations } from '../../store/pipelines.js';
 import type { Project } from '../project.js';
-import { describePipeline } from './inspect.js';
+import { describePipelines } from './inspect.js';
 
 export async function deploy(
   project: Project,
@@ -18,7 +23,7 @@ export async function deploy(
 ): Promise<DeployReport> {
   const { dryRun = false } = options;
   const author = project.author(options);
-  for (const pipeline of project.config.pipelines.filter(({ schedule }) => schedule)) {
+  for (const pipeline of project.config.pipelines.filter((one) => one.schedule ?? one.followsUpstream)) {
     await parseParams(pipeline, {}).catch((error: Error) => {
       throw new InputError(
         `Pipeline '${pipeline.name}': params: A tick gives none, so each needs a default. ${error.message}`,
@@ -45,8 +50,9 @@ async function apply(project: Project, db: Db, author: Author, dryRun: boolean):
     await recordEvent(db, { ...author, action: 'deploy', pipeline, detail });
   };
 
+  const members = await askAllMembers(config, project.db, new Redactor(project.env));
   const { warnings } = await db.transaction(async (session) => {
-    const preparation = await prepareDatabase(session, config, dryRun);
+    const preparation = await prepareDatabase(session, config, { by: 'deploy', dryRun, members });
     for (const change of preparation.changes) await note(session, change);
     return preparation;
   });
@@ -55,6 +61,7 @@ async function apply(project: Project, db: Db, author: Author, dryRun: boolean):
   const scheduled = config.pipelines.filter(({ schedule }) => schedule);
 
   const schedules: DeployReport['schedules'] = [];
+  const loadedUntil = await newestLoads(db);
   const inTemporal: Pipeline[] = [];
   for (const pipeline of scheduled) {
     await db.transaction(async (session) => {
@@ -64,7 +71,7 @@ async function apply(project: Project, db: Db, author: Author, dryRun: boolean):
       schedules.push({
         pipeline: pipeline.name,
         paused: state.paused,
-        next: nextTicks(pipeline, state, now),
+        next: nextTicks(pipeline, state, now, loadedUntil.get(pipeline.name)),
       });
     });
   }
@@ -73,6 +80,10 @@ async function apply(project: Project, db: Db, author: Author, dryRun: boolean):
     await db.transaction(async (session) =>
       note(session, await removeSchedule(session, temporal, name, dryRun), name),
     );
+  }
+
+  for (const { name, follows, followsPaused } of (await registrations(db)).values()) {
+    if (follows.length > 0) schedules.push({ pipeline: name, paused: followsPaused, next: [] });
   }
 
   warnings.push(...scheduled.flatMap((pipeline) => scheduleWarnings(pipeline, now)));
@@ -87,11 +98,40 @@ export async function setSchedulePaused(
   options?: Attribution,
 ): Promise<PipelineInfo> {
   const pipeline = project.pipeline(given);
-  const { name, calendar } = pipeline;
   const author = project.author(options);
-  const temporal = await project.temporal();
+  await (pipeline.followsUpstream ? pauseFollowing : pauseTicks)(project, pipeline, paused, author);
+  return (await describePipelines(project.db, [pipeline]))[0]!;
+}
 
-  return project.db.transaction(async (session) => {
+async function pauseFollowing(
+  project: Project,
+  { name }: Pipeline,
+  paused: boolean,
+  author: Author,
+): Promise<void> {
+  const db = await project.deployedDb();
+  if (!(await registrations(db, [name])).get(name)?.follows.length) {
+    throw new InputError(`${name} has no schedule yet. Run 'tidemark deploy'.`, 'pipeline');
+  }
+  await db.transaction(async (session) => {
+    if (!(await setFollowingPaused(session, name, paused))) return;
+    await recordEvent(session, {
+      ...author,
+      action: `schedule ${paused ? 'pause' : 'resume'}`,
+      pipeline: name,
+    });
+  });
+}
+
+async function pauseTicks(
+  project: Project,
+  pipeline: Pipeline,
+  paused: boolean,
+  author: Author,
+): Promise<void> {
+  const { name, calendar } = pipeline;
+  const temporal = await project.temporal();
+  await project.db.transaction(async (session) => {
     let schedule = await lockSchedule(session, name);
     if (!schedule || (await temporal.isSchedulePaused(name)) === undefined) {
       const problem = pipeline.schedule
@@ -101,14 +141,13 @@ export async function setSchedulePaused(
     }
     const now = await readClock(session);
     // Temporal throws buffered ticks away on a pause, and counts nothing.
-    if (paused) schedule = await writeOffTicks(session, calendar, schedule, now);
-    schedule = await notePaused(session, calendar, schedule, { ...author, paused, now });
+    if (paused) schedule = await writeOffTicks(session, pipeline, schedule, now);
+    await notePaused(session, calendar, schedule, { ...author, paused, now });
 
     const note = [author.actor, author.reason].filter(Boolean).join(': ');
     await temporal.call((client) => {
       const handle = client.schedule.getHandle(workflowIds.schedule(temporal.project, name));
       return paused ? handle.pause(note) : handle.unpause(note);
     });
-    return describePipeline(pipeline, true, schedule, now);
   });
 }

@@ -9,11 +9,16 @@ import type { Attribution } from '../../core/api/request.js';
 import { iso, plural } from '../../core/text.js';
 import { commandToFill, deployedSchedule, nextTicks, type ScheduleState } from '../../core/time/ticks.js';
 import { workflowIds } from '../../protocol.js';
-import { now as readClock } from '../../store/database.js';
+import { now as readClock, type Db } from '../../store/database.js';
 import { eventsOfPipeline, recordEvent } from '../../store/events.js';
 import { deleteRecordsBefore, readRuns, readRunStatistics } from '../../store/history.js';
-import { schemaVersion } from '../../store/migrate.js';
-import { registrations } from '../../store/pipelines.js';
+import { SCHEMA_VERSION, schemaVersion } from '../../store/migrate.js';
+import { differenceFrom, registrations, type Registration } from '../../store/pipelines.js';
+import { newestLoads } from '../../store/ledger.js';
+import { readAllMembers } from '../../store/members.js';
+import { parseLabel, withMember } from '../../core/define/members.js';
+import { UPSTREAM } from '../../core/define/options.js';
+import { UNITS } from '../../core/time/units.js';
 import { readQuotaUse } from '../../store/quotas.js';
 import { readSchedules } from '../../store/schedules.js';
 import { countWorkers } from '../../store/workers.js';
@@ -23,78 +28,119 @@ import type { Project } from '../project.js';
 const isoOrNull = (instant: number | null | undefined): string | null =>
   instant == null ? null : iso(instant);
 
-export async function list(project: Project): Promise<{ pipelines: report.PipelineInfo[] }> {
-  const { config, db } = project;
-  const now = await readClock(db);
-  const isDeployed = (await schemaVersion(db)) > 0;
-  const known = isDeployed ? await registrations(db) : undefined;
-  const schedules = isDeployed ? await readSchedules(db) : undefined;
-  return {
-    pipelines: config.pipelines.map((pipeline) => {
-      const schedule = schedules?.get(pipeline.name);
-      const deployed = Boolean(known?.has(pipeline.name) && (schedule || !pipeline.schedule));
-      return describePipeline(pipeline, deployed, schedule, now);
-    }),
-  };
+export async function list({ config, db }: Project): Promise<{ pipelines: report.PipelineInfo[] }> {
+  return { pipelines: await describePipelines(db, config.pipelines) };
 }
 
-export function describePipeline(
-  pipeline: Pipeline,
-  deployed: boolean,
-  state: ScheduleState | undefined,
-  now: number,
-): report.PipelineInfo {
-  const { name, calendar, concurrency, version } = pipeline;
-  const schedule = state ?? (pipeline.schedule && deployedSchedule(pipeline, now));
+/** It works before the first deploy, and before an upgrade's, too. */
+export async function describePipelines(
+  db: Db,
+  pipelines: readonly Pipeline[],
+): Promise<report.PipelineInfo[]> {
+  const now = await readClock(db);
+  if ((await schemaVersion(db)) < SCHEMA_VERSION)
+    return pipelines.map((pipeline) => describePipeline(pipeline, {}, now));
+  const known = await registrations(db);
+  const schedules = await readSchedules(db);
+  const members = await readAllMembers(db);
+  const loadedUntil = await newestLoads(db);
+  return pipelines.map((pipeline) => {
+    const { name } = pipeline;
+    const deployment = {
+      registration: known.get(name),
+      schedule: schedules.get(name),
+      members: members.get(name),
+      loadedUntil: loadedUntil.get(name),
+    };
+    return describePipeline(pipeline, deployment, now);
+  });
+}
+
+interface Deployment {
+  registration?: Registration | undefined;
+  schedule?: ScheduleState | undefined;
+  members?: string[] | undefined;
+  loadedUntil?: number | undefined;
+}
+
+function describePipeline(pipeline: Pipeline, deployment: Deployment, now: number): report.PipelineInfo {
+  const { calendar, each } = pipeline;
+  const { registration, members = [] } = deployment;
+  const hasItsSchedule = pipeline.followsUpstream
+    ? registration?.follows.length
+    : (deployment.schedule ?? !pipeline.schedule);
   return {
-    ...{
-      name,
-      unit: calendar.unit,
-      zone: calendar.zone,
-      since: calendar.first.key,
-      concurrency,
-      version,
-      deployed,
-    },
+    name: pipeline.name,
+    unit: calendar.unit,
+    zone: calendar.zone,
+    since: calendar.first.key,
+    concurrency: pipeline.concurrency,
+    version: pipeline.version,
+    deployed: Boolean(registration && hasItsSchedule && differenceFrom(registration, pipeline) === undefined),
     newestComplete: calendar.newestComplete(now)?.key ?? null,
     deadline: pipeline.deadline?.text ?? null,
     defaultPartitions: pipeline.defaultPartitions?.slice() ?? null,
     after: pipeline.after.map(({ name }) => name),
+    afterPrevious: pipeline.afterPrevious,
+    batch: pipeline.batch ?? null,
+    each: each ? { dimension: each.dimension, members } : null,
+    open: calendar.open,
+    snapshot: calendar.snapshot,
+    availableFor:
+      calendar.snapshot || calendar.availableFor === Infinity ? null : formatDuration(calendar.availableFor),
     steps: pipeline.steps.map(({ name }) => name),
     targets: pipeline.outputs.map(({ id }) => id),
     quotas: uniqueQuotas(quotasOf(pipeline)).map(({ name }) => name),
     params: paramsJsonSchema(pipeline) ?? null,
-    schedule: schedule
-      ? {
-          ...{ cron: schedule.cron, zone: schedule.zone, paused: schedule.paused },
-          catchupWindow: formatDuration(schedule.catchupWindow),
-          next: nextTicks(pipeline, schedule, now),
-        }
-      : null,
+    schedule: describeSchedule(pipeline, deployment, now),
+  };
+}
+
+function describeSchedule(
+  pipeline: Pipeline,
+  deployment: Deployment,
+  now: number,
+): report.PipelineInfo['schedule'] {
+  const { zone, unit } = pipeline.calendar;
+  if (pipeline.followsUpstream) {
+    const paused = deployment.registration?.followsPaused ?? false;
+    return { cron: UPSTREAM, zone, paused, catchupWindow: formatDuration(UNITS[unit].longest), next: [] };
+  }
+  const schedule = deployment.schedule ?? (pipeline.schedule && deployedSchedule(pipeline, now));
+  if (!schedule) return null;
+  return {
+    cron: schedule.cron,
+    zone: schedule.zone,
+    paused: schedule.paused,
+    catchupWindow: formatDuration(schedule.catchupWindow),
+    next: nextTicks(pipeline, schedule, now, deployment.loadedUntil),
   };
 }
 
 export async function history(
   project: Project,
   given: Pipeline | string,
-  { key, limit = 1000 }: { key?: string; limit?: number } = {},
+  { key: label, limit = 1000 }: { key?: string; limit?: number } = {},
 ): Promise<report.History> {
-  const { name, calendar } = project.pipeline(given);
+  const { name, calendar, each } = project.pipeline(given);
+  const { key, member } = each && label !== undefined ? parseLabel(label) : { key: label, member: undefined };
   if (key !== undefined) blaming('key', () => calendar.parse(key));
   const db = await project.deployedDb();
   const id = await project.id();
-  const runs = (await readRuns(db, name, key, limit)).map(
-    ({ run, params, startedAt, endedAt, ...rest }): report.RunRecord => {
-      const workflowId = workflowIds.run(id, name, rest.key, run);
-      return {
-        ...{ id: `${id}-${run}`, ...rest, workflowId },
-        params: JSON.parse(params) as Record<string, unknown>,
-        startedAt: isoOrNull(startedAt),
-        endedAt: isoOrNull(endedAt),
-        url: startedAt === null && rest.state !== 'waiting' ? null : project.link(workflowId),
-      };
-    },
-  );
+  const runs = (await readRuns(db, name, { key, member }, limit)).map((row): report.RunRecord => {
+    const { uid, workflow, member, params, startedAt, endedAt, ...outcome } = row;
+    const workflowId = workflowIds.run(id, workflow);
+    const record = {
+      id: `${id}-${uid}`,
+      ...outcome,
+      workflowId,
+      params: JSON.parse(params) as Record<string, unknown>,
+      startedAt: isoOrNull(startedAt),
+      endedAt: isoOrNull(endedAt),
+      url: startedAt === null && row.state !== 'waiting' ? null : project.link(workflowId),
+    };
+    return withMember(record, member);
+  });
   return { pipeline: name, runs, events: await eventsOfPipeline(db, name, key, limit) };
 }
 
@@ -140,8 +186,22 @@ export async function check(project: Project): Promise<report.CheckReport> {
   const { pipelines } = project.config;
   const problems = await findAllProblems(await project.deployedDb(), pipelines);
   const fixes = pipelines.flatMap(({ name }) => {
-    const keys = problems.filter(({ pipeline }) => pipeline === name).map(({ key }) => key);
-    return keys.length > 0 ? [commandToFill(name, keys, '--missing --failed')] : [];
+    const own = problems.filter(({ pipeline }) => pipeline === name);
+    const [behind, gaps] = [
+      own.filter(({ kind }) => kind === 'stale'),
+      own.filter(({ kind }) => kind !== 'stale'),
+    ];
+    const command = (some: report.Problem[], flags: string): string[] =>
+      some.length > 0
+        ? [
+            commandToFill(
+              name,
+              some.map(({ key }) => key),
+              flags,
+            ),
+          ]
+        : [];
+    return [...command(gaps, '--missing --failed'), ...command(behind, '--rerun')];
   });
   return { ok: problems.length === 0, problems, fixes };
 }

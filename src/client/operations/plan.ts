@@ -1,10 +1,12 @@
-import type { Period } from '../../core/time/calendar.js';
+import { LIMITS } from '../../core/limits.js';
+import type { PartitionRef } from '../../core/plan/dependencies.js';
+import { expiryWarnings } from '../../core/plan/expiry.js';
 import { InputError } from '../../core/errors.js';
 import { stageCost } from '../../core/plan/forecast.js';
 import { canonicalJson, parseParams, storableParams } from '../../core/define/params.js';
 import type { Pipeline } from '../../core/define/pipeline.js';
-import { Planner, type PlanSettings } from '../../core/plan/planner.js';
-import type { Plan, PlanStage } from '../../core/api/reports.js';
+import { Planner, type PlanSettings, type Wish } from '../../core/plan/planner.js';
+import type { Plan } from '../../core/api/reports.js';
 import type { PlanRequest, Selection } from '../../core/api/request.js';
 import * as select from '../../core/plan/selection.js';
 import type { LedgerView } from '../../core/plan/ledger-view.js';
@@ -27,79 +29,127 @@ export async function plan(
 ): Promise<Plan> {
   const pipeline = project.pipeline(given);
   const request = expandConf(pipeline, validate('', planRequest, asked));
-  const { rerun = false, reverse = false, concurrency } = request;
-  select.parseSelection(pipeline.calendar, request);
-  if (concurrency !== undefined && concurrency > pipeline.concurrency) {
-    throw new InputError(
-      `Expected a concurrency of at most ${pipeline.concurrency}, which is ${pipeline.name}'s own, got ${concurrency}.`,
-      'concurrency',
-    );
-  }
-  const isWidened = request.upstream || request.downstream;
-  const others = isWidened ? project.config.pipelines.filter(({ name }) => name !== pipeline.name) : [];
+  const { rerun = false, reverse = false, concurrency, batch } = request;
+  select.parseSelection(pipeline, request);
+  refuseImpossible(pipeline, request);
+  const others = related(project, pipeline, request);
   const paramsOf = await readParams(pipeline, request, others);
 
   const db = await project.deployedDb();
-  await requireDeployed(db, [pipeline]);
+  await requireDeployed(db, [pipeline, ...others]);
   const now = await readClock(db);
   const at = request.at === undefined ? null : parseStartTime(pipeline, request.at, now);
   const selection =
-    cause === 'trigger' && select.isEmpty(request) ? defaultSelection(pipeline, now) : request;
-  const candidates = select.candidates(pipeline.calendar, selection, now);
-  const ledger = await readLedger(
-    db,
-    [pipeline, ...others],
-    isWidened ? undefined : select.extentOf(candidates),
-  );
-  const periods = await filterSelection(db, pipeline, candidates, selection, ledger);
+    cause === 'trigger' && select.isEmpty(request)
+      ? { ...defaultSelection(pipeline, now), only: request.only }
+      : request;
+  const candidates = select.candidates(pipeline, selection, now);
+  const isWidened = request.upstream || request.downstream;
+  const scope = isWidened ? { now } : { now, range: select.extentOf(candidates), members: selection.only };
+  const ledger = await readLedger(db, [pipeline, ...others], scope);
 
-  // Selecting a loaded partition by its state is asking for it again.
-  const wish = {
+  const readsAgain = cause === 'trigger' || rerun;
+  const wish: Wish = {
     pipeline,
-    periods,
-    reloads: () => cause === 'trigger' || rerun || select.hasFilter(selection),
+    partitions: await filterSelection(db, pipeline, candidates, selection, ledger),
+    // Selecting a loaded partition by its state is asking for it again.
+    reloads: () => readsAgain || select.hasFilter(selection),
+    need: readsAgain ? 'read' : 'load',
   };
-  const planner = new Planner({ ledger, now, reverse, concurrency, paramsOf });
+  const planner = new Planner({ ledger, reverse, concurrency, batch, paramsOf });
   const upstream = request.upstream ? planner.upstream(wish, others, rerun) : [];
   const main = planner.stage(wish);
   const downstream = request.downstream ? planner.downstream(wish, others) : [];
 
   const stages = [...upstream, main, ...downstream];
   const total = stages.reduce((sum, { run }) => sum + run.length, 0);
-  select.refuseTooMany(total);
-  const work = stages.map(({ pipeline, concurrency, run }) => ({
+  const hasMembers = [pipeline, ...others].some(({ each }) => each);
+  select.refuseTooMany(total, undefined, hasMembers ? LIMITS.memberPartitionsPerBackfill : undefined);
+  const work = stages.map(({ pipeline, concurrency, spans }) => ({
     stage: stageCost(project.pipeline(pipeline), concurrency),
-    remaining: run.length,
+    remaining: spans.length,
   }));
-  const live = total === 1 && liveKey(pipeline, cause, main, now) !== undefined;
-  const forecast = await estimate(db, { work, now, startsAt: at ?? now, live });
-  return { ...main, ...forecast, cause, upstream, downstream, total, at: at === null ? null : iso(at) };
+  const newest = liveKeys(pipeline, cause, now);
+  const live =
+    total > 0 && total === main.run.length && main.spans.every(({ last }) => newest.includes(last));
+  const startsAt = at ?? now;
+  const forecast = await estimate(db, { work, now, startsAt, live });
+  const warnings = expiryWarnings(
+    stages.map((stage) => ({ stage, calendar: project.pipeline(stage.pipeline).calendar })),
+    startsAt,
+    forecast,
+  );
+  return {
+    ...main,
+    ...forecast,
+    cause,
+    upstream,
+    downstream,
+    total,
+    warnings,
+    at: at === null ? null : iso(at),
+  };
 }
 
-/** A trigger of the newest complete partition is live, like a tick's run. */
-export function liveKey(
-  { calendar }: Pipeline,
-  cause: Plan['cause'],
-  { run }: PlanStage,
-  now: number,
-): string | undefined {
-  const newest = cause === 'trigger' ? calendar.newestComplete(now)?.key : undefined;
-  return run.find(({ key }) => key === newest)?.key;
+function refuseImpossible(pipeline: Pipeline, { concurrency = 1, batch = 1, reverse }: PlanRequest): void {
+  const { name } = pipeline;
+  if (concurrency > pipeline.concurrency) {
+    throw new InputError(
+      `Expected a concurrency of at most ${pipeline.concurrency}, which is ${name}'s own, got ${concurrency}.`,
+      'concurrency',
+    );
+  }
+  if (batch > (pipeline.batch ?? 1)) {
+    const own = pipeline.batch ? `which is ${name}'s own` : `since ${name} has no batch`;
+    throw new InputError(
+      `Expected a batch of at most ${pipeline.batch ?? 1}, ${own}, got ${batch}.`,
+      'batch',
+    );
+  }
+  if (reverse && pipeline.afterPrevious) {
+    throw new InputError(
+      `${name} has afterPrevious, so it goes oldest first and can't run in reverse.`,
+      'reverse',
+    );
+  }
+}
+
+/** The other pipelines that `upstream` and `downstream` reach, in dependency order. */
+function related(project: Project, pipeline: Pipeline, { upstream, downstream }: PlanRequest): Pipeline[] {
+  if (!upstream && !downstream) return [];
+  const { pipelines } = project.config;
+  const above = new Set(upstream ? pipeline.after.map(({ name }) => name) : []);
+  for (const { name, after } of pipelines.toReversed()) {
+    if (above.has(name)) for (const next of after) above.add(next.name);
+  }
+  const below = new Set(downstream ? [pipeline.name] : []);
+  for (const { name, after } of pipelines) if (after.some((one) => below.has(one.name))) below.add(name);
+  return pipelines.filter(({ name }) => name !== pipeline.name && (above.has(name) || below.has(name)));
+}
+
+/** A trigger of the newest complete partition, or of an open one, is live, like a tick's run. */
+export function liveKeys({ calendar }: Pipeline, cause: Plan['cause'], now: number): string[] {
+  if (cause !== 'trigger') return [];
+  return calendar.between(calendar.completeUntil(now) - 1, calendar.loadableUntil(now)).map(({ key }) => key);
 }
 
 export async function filterSelection(
   db: Db,
   pipeline: Pipeline,
-  candidates: Period[],
+  candidates: select.Candidate[],
   selection: Selection,
   ledger: LedgerView,
-): Promise<Period[]> {
-  const periods = select.applyFilters(pipeline, candidates, selection, ledger);
+): Promise<PartitionRef[]> {
+  const partitions = select.applyFilters(
+    select.withMembers(pipeline, candidates, selection.only, ledger),
+    selection,
+    ledger,
+  );
   const { writtenBy } = selection;
   // The ledger remembers a backfill that has been pruned, so only an id that matches nothing is looked up.
-  if (writtenBy !== undefined && periods.length === 0 && !(await findBackfill(db, writtenBy)))
+  if (writtenBy !== undefined && partitions.length === 0 && !(await findBackfill(db, writtenBy)))
     throw noSuchBackfill(writtenBy);
-  return periods;
+  return partitions;
 }
 
 function defaultSelection({ calendar, defaultPartitions }: Pipeline, now: number): Selection {

@@ -1,10 +1,12 @@
-import type { Period } from '../../core/time/calendar.js';
+import type { PartitionRef } from '../../core/plan/dependencies.js';
+import type { Load } from '../../core/plan/records.js';
+import { withMember } from '../../core/define/members.js';
 import { InputError } from '../../core/errors.js';
 import type { Output, Pipeline } from '../../core/define/pipeline.js';
 import type { Finding, LedgerChange, VerifyReport } from '../../core/api/reports.js';
 import type { Attribution, Selection } from '../../core/api/request.js';
 import * as select from '../../core/plan/selection.js';
-import type { Load, LedgerView } from '../../core/plan/ledger-view.js';
+import type { LedgerView } from '../../core/plan/ledger-view.js';
 import type { FoundPartition } from '../../core/define/target.js';
 import { plural, someOf } from '../../core/text.js';
 import { validate } from '../../core/validate.js';
@@ -69,7 +71,7 @@ export async function verify(
 ): Promise<VerifyReport> {
   const pipeline = project.pipeline(given);
   const { calendar } = pipeline;
-  const { from, to } = select.parseSelection(calendar, range);
+  const { from, to } = select.parseSelection(pipeline, range);
   select.refuseBackwards({ from, to });
   const db = await project.deployedDb();
   await requireDeployed(db, [pipeline]);
@@ -81,16 +83,17 @@ export async function verify(
     { readOnly: true, repeatableRead: true },
   );
   const keys = new Set([
-    ...ledger.loadedKeys(pipeline),
+    ...ledger.loadedKeys(pipeline, ''),
     ...[...contents.values()].flatMap((found) => [...found.keys()]),
   ]);
   const known = select.extentOf(select.uniquePeriods([...keys].map((key) => calendar.parse(key))));
   const end = Math.min(to?.end ?? known.end, calendar.completeUntil(await readClock(db)));
   const periods = select.periodsWithin(calendar, from?.start ?? known.start, end);
 
-  const findings = periods.flatMap(({ key }) =>
+  const findings = periods.flatMap((period) =>
     [...contents].flatMap(([{ id: target }, found]): Finding[] => {
-      const load = ledger.loads(pipeline, key).find((load) => load.target === target);
+      const { key } = period;
+      const load = ledger.loads({ pipeline, member: '', period }).find((load) => load.target === target);
       const [kind, message = ''] = compare(found.get(key), load) ?? [];
       return kind ? [{ key, target, kind, message }] : [];
     }),
@@ -106,22 +109,22 @@ async function changeLedger(
   request: LedgerRequest,
   change: (
     session: Session,
-    periods: Period[],
+    partitions: PartitionRef[],
     ledger: LedgerView,
   ) => Promise<Omit<LedgerChange, 'pipeline'>>,
 ): Promise<LedgerChange> {
   validate('', ledgerRequest, request);
-  select.parseSelection(pipeline.calendar, request);
+  select.parseSelection(pipeline, request);
   const author = project.author(request);
   const db = await project.deployedDb();
   await requireDeployed(db, [pipeline]);
 
   return db.transaction(
     async (session) => {
-      const candidates = select.candidates(pipeline.calendar, request, await readClock(session));
-      const ledger = await readLedger(session, [pipeline], select.extentOf(candidates));
-      const periods = await filterSelection(session, pipeline, candidates, request, ledger);
-      const { keys, skipped } = await change(session, periods, ledger);
+      const candidates = select.candidates(pipeline, request, await readClock(session));
+      const ledger = await readLedger(session, [pipeline], { range: select.extentOf(candidates) });
+      const partitions = await filterSelection(session, pipeline, candidates, request, ledger);
+      const { keys, skipped } = await change(session, partitions, ledger);
       const detail = `${plural(keys.length, 'partition')}: ${someOf(keys)}`;
       if (keys.length > 0)
         await recordEvent(session, { ...author, action, pipeline: pipeline.name, keys, detail });
@@ -137,33 +140,35 @@ export async function adopt(
   request: LedgerRequest,
 ): Promise<LedgerChange> {
   const pipeline = project.pipeline(given);
-  return changeLedger(project, pipeline, 'adopt', request, async (session, periods, ledger) => {
+  return changeLedger(project, pipeline, 'adopt', request, async (session, partitions, ledger) => {
     const contents = await readContents(session, pipeline);
     const skipped: LedgerChange['skipped'] = [];
-    const adoptions = periods.flatMap((period): Adoption[] => {
+    const adoptions = partitions.flatMap((ref): Adoption[] => {
+      const { period, member } = ref;
       const found = [...contents].map(([{ id }, partitions]) => ({
         id,
         partition: partitions.get(period.key),
       }));
       const absent = found.find(({ partition }) => !partition);
       const damaged = found.find(({ partition }) => partition?.duplicates)?.partition;
-      const why = ledger.isLoaded(pipeline, period.key)
+      const why = ledger.isLoaded(ref)
         ? 'done'
         : damaged
           ? describeDuplicates(damaged)
           : absent && `no rows in ${absent.id}`;
       if (why) skipped.push({ key: period.key, why });
       if (why) return [];
-      const inputs = ledger.inputs(pipeline, period);
+      const inputs = ledger.inputs(ref);
       return found.map(({ id, partition }) => ({
         ...period,
+        member,
         target: id,
         rows: partition!.rows,
         fingerprint: partition!.fingerprint,
         inputs,
       }));
     });
-    return { keys: await adoptRows(session, pipeline, adoptions), skipped };
+    return { keys: (await adoptRows(session, pipeline, adoptions)).map(({ key }) => key), skipped };
   });
 }
 
@@ -173,21 +178,23 @@ export async function invalidate(
   request: LedgerRequest,
 ): Promise<LedgerChange> {
   const pipeline = project.pipeline(given);
-  return changeLedger(project, pipeline, 'invalidate', request, async (session, periods, ledger) => {
+  return changeLedger(project, pipeline, 'invalidate', request, async (session, partitions, ledger) => {
     const { actor, reason } = project.author(request);
-    const keys = periods.map(({ key }) => key);
-    const loaded = keys.filter((key) => ledger.isLoaded(pipeline, key));
+    // A run that has begun to read will write what it read before now.
+    const hasRows = (partition: PartitionRef): boolean =>
+      ledger.isLoaded(partition) || ledger.record(partition).unfinished.some(({ hasRead }) => hasRead);
+    const marked = partitions.filter(hasRows);
     await invalidateLoads(
       session,
       pipeline.name,
-      loaded,
+      marked,
       `invalidated by ${actor}${reason ? `: ${reason}` : ''}`,
     );
     return {
-      keys: loaded,
-      skipped: keys
-        .filter((key) => !ledger.isLoaded(pipeline, key))
-        .map((key) => ({ key, why: 'not loaded' })),
+      keys: marked.map(({ period }) => period.key),
+      skipped: partitions
+        .filter((partition) => !hasRows(partition))
+        .map(({ period, member }) => withMember({ key: period.key, why: 'not loaded' }, member)),
     };
   });
 }

@@ -13,6 +13,7 @@ const values = z.record(z.string(), z.unknown()).optional();
 
 const selection = {
   keys: z.array(z.string()).optional(),
+  only: z.array(z.string()).optional(),
   from: text,
   to: text,
   missing: flag,
@@ -36,6 +37,7 @@ const plan = {
   rerun: flag,
   reverse: flag,
   concurrency: z.int().min(1).optional(),
+  batch: z.int().min(1).optional(),
   params: values,
   textParams: z.record(z.string(), z.string()).optional(),
   conf: values,

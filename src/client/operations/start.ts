@@ -2,13 +2,16 @@ import { InputError, UnreachableError } from '../../core/errors.js';
 import type { Plan, PlanStage } from '../../core/api/reports.js';
 import type { StartOptions } from '../../core/api/request.js';
 import { validate } from '../../core/validate.js';
-import { createBackfill, newBackfillId, stageOf, type NewRun } from '../../store/backfills.js';
+import { createBackfill, newBackfillId, stageOf } from '../../store/backfills.js';
 import { now as readClock } from '../../store/database.js';
-import { requireDeployed } from '../../store/pipelines.js';
+import { requireDeployed, revisionFor } from '../../store/pipelines.js';
+import type { NewRun } from '../../store/runs.js';
+import type { Pipeline } from '../../core/define/pipeline.js';
+import { groupIntoSpans } from '../../core/plan/spans.js';
 import type { Backfill } from '../../core/api/tidemark.js';
 import type { Project } from '../project.js';
 import { backfillHandle } from './backfill.js';
-import { liveKey } from './plan.js';
+import { liveKeys } from './plan.js';
 import { parseStartTime, startOptions } from './request.js';
 
 /** Enough in a row to tell a bad key from a bad day, and few enough to spare the quota. */
@@ -35,16 +38,21 @@ export async function start(project: Project, plan: Plan, options: StartOptions 
     at === undefined ? Date.parse(plan.at ?? '') || now : parseStartTime(pipeline, at, now),
   );
 
-  const runs = stages.flatMap((stage, index) => {
-    const live = liveKey(pipelines[index]!, plan.cause, stage, startsAt);
-    return stage.run.map(({ key, start, end, replaces }): NewRun => ({
-      ...{ key, replaces, start: Date.parse(start), end: Date.parse(end) },
-      stage: index,
-      live: key === live,
-    }));
-  });
+  const runs: NewRun[][] = [];
+  for (const [index, stage] of stages.entries()) {
+    const revision = await revisionFor(db, pipelines[index]!);
+    const live = liveKeys(pipelines[index]!, plan.cause, startsAt);
+    runs.push(runsOf(pipelines[index]!, stage, live).map((run) => ({ ...run, stage: index, revision })));
+  }
   const backfill = await createBackfill(db, {
-    ...{ id, pipeline: pipeline.name, cause: plan.cause, maxFailures, startsAt, runs, ...author },
+    id,
+    pipeline: pipeline.name,
+    cause: plan.cause,
+    actor: author.actor,
+    reason: author.reason,
+    maxFailures,
+    startsAt,
+    runs: runs.flat(),
     stages: stages.map(({ concurrency, params }, index) => stageOf(pipelines[index]!, concurrency, params)),
     skipped: countSkipped(stages),
   });
@@ -58,6 +66,26 @@ export async function start(project: Project, plan: Plan, options: StartOptions 
     );
   });
   return backfillHandle(project, id);
+}
+
+/** The runs come from `run` and not from `spans`, since a program may have narrowed or stored the plan. */
+function runsOf(pipeline: Pipeline, stage: PlanStage, live: string[]): Omit<NewRun, 'stage' | 'revision'>[] {
+  const { name, version, calendar } = pipeline;
+  if ((stage.version ?? version) !== version) {
+    throw new InputError(
+      `The plan is for version ${stage.version} of ${name}, and this config has version ${version}. Plan again.`,
+    );
+  }
+  const batch = Math.min(stage.batch ?? 1, pipeline.batch ?? 1);
+  return groupIntoSpans(stage.run, batch).map((span) => ({
+    pipeline: name,
+    member: span[0]!.member ?? '',
+    live: span.some(({ key }) => live.includes(key)),
+    partitions: span.map(({ key, start, end, replaces }) => {
+      const period = { key, start: Date.parse(start), end: Date.parse(end) };
+      return { ...period, replaces, need: stage.need ?? 'read', expiresAt: calendar.expiresAt(period) };
+    }),
+  }));
 }
 
 function countSkipped(stages: PlanStage[]): { why: string; count: number }[] {

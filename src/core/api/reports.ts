@@ -2,7 +2,8 @@
 import type { Cause } from '../define/context.js';
 import type { Unit } from '../time/units.js';
 
-export type PartitionState = 'done' | 'running' | 'waiting' | 'failed' | 'missing' | 'stale';
+export type PartitionState =
+  'done' | 'running' | 'waiting' | 'failed' | 'missing' | 'stale' | 'partial' | 'lost';
 export type BackfillState = 'scheduled' | 'running' | 'waiting' | 'paused' | 'done' | 'failed' | 'cancelled';
 export type RunState = 'pending' | 'running' | 'waiting' | 'done' | 'failed' | 'cancelled';
 
@@ -23,22 +24,36 @@ export interface PipelineInfo {
   deadline: string | null;
   defaultPartitions: string[] | null;
   after: string[];
+  afterPrevious: boolean;
+  batch: number | null;
+  /** The dimension of `each`, and its members as they are deployed. */
+  each: { dimension: string; members: string[] } | null;
+  open: boolean;
+  snapshot: boolean;
+  availableFor: string | null;
   steps: string[];
   targets: string[];
   quotas: string[];
   /** The JSON Schema of its params. */
   params: Record<string, unknown> | null;
   deployed: boolean;
+  /** For `schedule: 'upstream'`, that word stands for the cron. */
   schedule: { cron: string; zone: string; catchupWindow: string; paused: boolean; next: NextTick[] } | null;
 }
 
 export interface PartitionStatus {
   key: string;
+  /** Set for a pipeline with `each`. */
+  member?: string;
   state: PartitionState;
   /** Committed rows, over all its tables. Null if there are none to count. */
   rows: number | null;
-  /** Why it is stale or waiting. */
+  /** Why it is stale, partial, lost or waiting. */
   why?: string;
+  /** It is stale or partial, and the source no longer has it. */
+  beyondReloading?: true;
+  /** It has rows, and a run that would replace them waits for this. */
+  reloadWaits?: string;
   /** Set when its latest run failed, even if older rows keep it `done`. */
   error?: string;
 }
@@ -54,6 +69,8 @@ export interface PipelineStatus {
   newestLoaded: { key: string; end: string } | null;
   /** The newest partition whose deadline has passed; with no deadline, the newest complete one. */
   due: { key: string; at: string; loaded: boolean } | null;
+  /** Set while some of its runs wait for a worker with the deployed definition: what they say. */
+  noWorker: string | null;
   /** The latest ones, while their partitions are still missing. */
   missedTicks: MissedTick[];
 }
@@ -68,14 +85,25 @@ export interface MissedTick {
 
 export interface PlannedPartition {
   key: string;
+  /** Set for a pipeline with `each`. */
+  member?: string;
   start: string;
   end: string;
   /** The token of the load that this one overwrites, if there is one. */
   replaces: number | null;
 }
 
+/** One run of a plan: the keys of its oldest and newest partition. */
+export interface PlannedSpan {
+  first: string;
+  last: string;
+  member?: string;
+}
+
 export interface SkippedPartition {
   key: string;
+  /** Set for a pipeline with `each`. */
+  member?: string;
   why: string;
 }
 
@@ -88,6 +116,17 @@ export interface PlanStage {
   params: Record<string, unknown>;
   /** In the order they will start. */
   run: PlannedPartition[];
+  /** The runs that will load them, in the order they will start. */
+  spans: PlannedSpan[];
+  /** The most partitions to a run. */
+  batch: number;
+  /**
+   * What spares a partition its load when its turn comes. `read`: another run has read it since this request.
+   * `load`: another run has loaded it since this plan. `done`: it turns out to be done.
+   */
+  need: 'read' | 'load' | 'done';
+  /** The pipeline's version. A worker with an older one won't do this work. */
+  version: number;
   skipped: SkippedPartition[];
   /** How many of `run` are loaded already. */
   overwrites: number;
@@ -127,6 +166,8 @@ export interface Plan extends PlanStage, Forecast {
   downstream: PlanStage[];
   /** Partitions to run, over all stages. */
   total: number;
+  /** A sentence each, such as that some partitions will expire before their turn. */
+  warnings: string[];
   /** When it would start, if not at once. */
   at: string | null;
 }
@@ -138,7 +179,7 @@ export interface BackfillSummary {
   state: BackfillState;
   total: number;
   done: number;
-  failed: { pipeline: string; key: string; error: string }[];
+  failed: { pipeline: string; key: string; member?: string; error: string }[];
   running: number;
   cancelled: number;
   /** Of `done`: those that overwrote an earlier load, and those whose rows then differed. */
@@ -176,16 +217,27 @@ export interface BackfillDetails extends BackfillSummary {
   finishesAt: string | null;
   /** How many of the project's workers are alive. */
   workers: number;
-  /** The runs that have started and not ended. */
-  active: { pipeline: string; key: string; state: RunState; step: string | null; why: string | null }[];
+  /** The runs that have started and not ended. `key` is a span's first, and `last` is set if it has more. */
+  active: {
+    pipeline: string;
+    key: string;
+    last?: string;
+    member?: string;
+    state: RunState;
+    step: string | null;
+    why: string | null;
+  }[];
   /** What its plan skipped: a count for each reason. */
   skipped: { why: string; count: number }[];
   events: EventRecord[];
 }
 
+/** One partition of a run. The partitions of a span share its `id`, and its first has its `requests`. */
 export interface RunRecord {
   id: string;
   key: string;
+  /** Set for a pipeline with `each`. */
+  member?: string;
   backfill: string;
   cause: Cause;
   actor: string;
@@ -245,7 +297,10 @@ export interface QuotaStatus {
 export interface Problem {
   pipeline: string;
   key: string;
-  kind: 'overdue' | 'failed' | 'missing';
+  /** Set for a pipeline with `each`. */
+  member?: string;
+  /** `stale`: a tick should have loaded it again, and didn't. */
+  kind: 'overdue' | 'failed' | 'missing' | 'stale' | 'partial';
   message: string;
 }
 
@@ -258,6 +313,8 @@ export interface CheckReport {
 
 export interface Finding {
   key: string;
+  /** Set for a pipeline with `each`. */
+  member?: string;
   target: string;
   /** `changed`: the rows differ from the ledger's record. `unrecorded`: rows that the ledger doesn't know. */
   kind: 'duplicates' | 'gap' | 'changed' | 'unrecorded';
@@ -276,6 +333,8 @@ export interface VerifyReport {
 export interface LedgerChange {
   pipeline: string;
   keys: string[];
+  /** With `each`: the same, with each key's member. */
+  partitions?: { key: string; member: string }[];
   skipped: SkippedPartition[];
 }
 

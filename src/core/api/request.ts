@@ -1,10 +1,13 @@
 /** Which partitions to act on. Keys and a range add up; the states and `writtenBy` then narrow that. */
 export interface Selection {
+  /** `2025-01-31` selects every member, and `2025-01-31/acme` one, whose name is percent-encoded. */
   keys?: readonly string[];
+  /** Narrows the selection to these members. */
+  only?: readonly string[];
   /** Both ends count. `from` defaults to `since`, and `to` to the newest complete partition. */
   from?: string;
   to?: string;
-  /** Those with no committed rows. Several states select any of them. */
+  /** Those with no committed rows, or only partial ones. Several states select any of them. */
   missing?: boolean;
   /** Those whose latest run failed. */
   failed?: boolean;
@@ -20,6 +23,8 @@ export interface PlanRequest extends Selection {
   reverse?: boolean;
   /** At most the pipeline's own. */
   concurrency?: number;
+  /** The most partitions to a run: at most the pipeline's own. */
+  batch?: number;
   params?: Record<string, unknown>;
   /** Params as typed on a command line or in a form. The schema says which of them are not text. */
   textParams?: Record<string, string>;

@@ -53,8 +53,11 @@ export interface Tidemark {
   pauseSchedule(pipeline: Pipeline | string, options?: Attribution): Promise<report.PipelineInfo>;
   /** Starts nothing: what the pause passed over stays missing. */
   resumeSchedule(pipeline: Pipeline | string, options?: Attribution): Promise<report.PipelineInfo>;
-  /** The range defaults to every complete partition, and is cut to those. */
-  status(pipeline: Pipeline | string, range?: { from?: string; to?: string }): Promise<report.PipelineStatus>;
+  /** The range defaults to every complete or open partition, and is cut to those. */
+  status(
+    pipeline: Pipeline | string,
+    range?: Pick<Selection, 'from' | 'to' | 'only'>,
+  ): Promise<report.PipelineStatus>;
   /** The default `limit` is 1,000 runs and as many events. */
   history(pipeline: Pipeline | string, options?: { key?: string; limit?: number }): Promise<report.History>;
   quotas(): Promise<{ quotas: report.QuotaStatus[] }>;

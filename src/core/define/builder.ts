@@ -1,88 +1,15 @@
 import { z } from 'zod';
-import { Calendar } from '../time/calendar.js';
 import { checkedColumns, checksSchema } from './checks.js';
 import type { StepContext } from './context.js';
-import { Cron } from '../time/cron.js';
-import { parseDeadline } from '../time/deadline.js';
 import { DAY, MINUTE, SECOND } from '../time/duration.js';
-import { blaming, InputError } from '../errors.js';
-import { LIMITS } from '../limits.js';
-import type { Output, ParamsSchema, Pipeline, PipelineBuilder, PipelineOptions, Step } from './pipeline.js';
+import { InputError } from '../errors.js';
+import { pipelineOptions, retry, type Settings } from './options.js';
+import type { Output, Pipeline, PipelineBuilder, PipelineOptions, Step } from './pipeline.js';
 import { uniqueQuotas, type Quota } from './quota.js';
 import type { Target } from './target.js';
 import { didYouMean, quote } from '../text.js';
 import { UNITS } from '../time/units.js';
 import * as v from '../validate.js';
-
-const retry = v.options({ retries: z.int().min(0).optional(), delay: v.duration.optional() }).default({});
-
-const calendar = v
-  .options({
-    unit: z.enum(['hour', 'day', 'week', 'month'], 'Expected hourly(), daily(), weekly() or monthly()'),
-    since: z.string(),
-    zone: v.zone.default('UTC'),
-    settle: v.duration.default(0),
-  })
-  .transform(
-    v.parsedBy(({ unit, zone, since, settle }) =>
-      blaming('since', () => new Calendar(unit, zone, since, settle)),
-    ),
-  );
-
-const schedule = z.preprocess(
-  (value) => (typeof value === 'string' ? { cron: value } : value),
-  v.options({
-    cron: z.string(),
-    zone: v.zone.optional(),
-    catchupWindow: v.duration
-      .refine((ms) => ms >= 10 * SECOND, "Expected at least 10s, Temporal's least")
-      .optional(),
-  }),
-);
-
-const givenOptions = v.options({
-  partitions: calendar,
-  schedule: schedule.nullish(),
-  concurrency: z.int().min(1).max(LIMITS.concurrency).default(1),
-  retry,
-  deadline: z.string().optional(),
-  defaultPartitions: z.array(z.string()).min(1).optional(),
-  params: z.custom<ParamsSchema>((value) => '~standard' in Object(value), 'Expected a zod schema').optional(),
-  lookback: z.int().min(0).max(1000).default(0),
-  after: z
-    .array(v.madeBy<Pipeline>('pipeline', 'a pipeline that ends with .replace() or .run()'))
-    .default([]),
-  version: z.int32().min(0).default(1),
-  estimate: v
-    .options({ requests: z.number().min(0).optional(), duration: v.duration.optional() })
-    .default({}),
-});
-
-type Settings = Omit<Pipeline, 'kind' | 'name' | 'steps' | 'outputs'> & { retry: z.output<typeof retry> };
-
-function settingsOf({ partitions, schedule, deadline, ...rest }: z.output<typeof givenOptions>): Settings {
-  const zone = schedule?.zone ?? partitions.zone;
-  for (const key of rest.defaultPartitions ?? []) {
-    if (blaming('defaultPartitions', () => partitions.parse(key)).start < partitions.first.start) {
-      throw new InputError(`${quote(key)} is before since, ${partitions.first.key}`, 'defaultPartitions');
-    }
-  }
-  return {
-    ...rest,
-    params: rest.params,
-    defaultPartitions: rest.defaultPartitions,
-    calendar: partitions,
-    deadline: deadline === undefined ? undefined : blaming('deadline', () => parseDeadline(deadline, zone)),
-    schedule: schedule
-      ? {
-          cron: blaming('schedule.cron', () => new Cron(schedule.cron, zone)),
-          catchupWindow: schedule.catchupWindow ?? UNITS[partitions.unit].longest,
-        }
-      : undefined,
-  };
-}
-
-const pipelineOptions = givenOptions.transform(v.parsedBy(settingsOf));
 
 const stepShape = {
   quota: z
@@ -124,6 +51,12 @@ class Builder {
   replace(into: Target | Record<string, Target>, rows: Work, options: unknown = {}): Pipeline {
     const subject = this.#subject('replace');
     const { checks, allowEmpty, scope, ...rest } = v.validate(subject, replaceOptions, options);
+    const dimension = this.settings.each?.dimension;
+    if (dimension !== undefined && Object.hasOwn(scope, dimension)) {
+      throw new InputError(
+        `${subject}: scope: ${quote(dimension)} is the dimension of each, which the engine fills`,
+      );
+    }
     const isSingle = into?.kind === 'target';
     const targets = v.validate(subject, z.record(z.string(), target), isSingle ? { rows: into } : into);
     const labels = Object.keys(targets);
@@ -134,6 +67,7 @@ class Builder {
     const outputs = Object.entries(targets).map(([label, target]): Output => {
       const checks = v.validate(`${subject}: checks`, checksSchema, checksOf[label] ?? {});
       requireColumns(`${subject}: scope`, target, Object.keys(scope));
+      if (dimension !== undefined) requireColumns(this.#subject('each'), target, [dimension]);
       requireColumns(`${subject}: checks`, target, checkedColumns(checks));
       const sortedScope = Object.keys(scope).sort();
       const id = target.name + (sortedScope.length > 0 ? JSON.stringify(scope, sortedScope) : '');
@@ -156,7 +90,8 @@ class Builder {
       throw new InputError(`${subject}: Expected a function, got ${quote(work)}`);
     if (this.steps.some((step) => step.name === name))
       throw new InputError(`${subject}: Two steps have this name`);
-    const { retry, schedule } = this.settings;
+    const { retry, schedule, followsUpstream, calendar } = this.settings;
+    const catchupWindow = followsUpstream ? UNITS[calendar.unit].longest : schedule?.catchupWindow;
     const step: Step = {
       name,
       work,
@@ -164,13 +99,23 @@ class Builder {
       timeout: options.timeout,
       retries: options.retry.retries ?? retry.retries ?? 2,
       retryDelay: options.retry.delay ?? retry.delay ?? 10 * SECOND,
-      waitUpTo: options.waitUpTo ?? schedule?.catchupWindow ?? 0,
+      waitUpTo: options.waitUpTo ?? catchupWindow ?? 0,
     };
     return [...this.steps, step];
   }
 
   #finish(steps: readonly Step[], outputs: readonly Output[]): Pipeline {
-    return Object.freeze({ kind: 'pipeline', name: this.name, ...this.settings, steps, outputs });
+    const dependencies = [...this.settings.dependencies];
+    const finished: Pipeline = {
+      kind: 'pipeline',
+      name: this.name,
+      ...this.settings,
+      dependencies,
+      steps,
+      outputs,
+    };
+    if (finished.afterPrevious) dependencies.push({ upstream: finished, back: 0, allowLost: false });
+    return Object.freeze(finished);
   }
 }
 
@@ -185,12 +130,21 @@ function requireColumns(subject: string, target: Target, named: string[]): void 
 }
 
 /** Starts a definition. Add steps with `.step()`, and end it with `.replace()` or `.run()`. */
-export function pipeline<Params = Record<string, never>>(
+export function pipeline<
+  Params = Record<string, never>,
+  Batch extends number = never,
+  Dimension extends string = never,
+>(
   name: string,
-  options: PipelineOptions<Params>,
-): PipelineBuilder<Params, Record<never, never>> {
+  options: PipelineOptions<Params, Batch, Dimension>,
+): PipelineBuilder<Params, Record<never, never>, Batch, Dimension> {
   v.validate('Pipeline name', v.name, name);
   const settings = v.validate(`Pipeline '${name}'`, pipelineOptions, options);
   // The builder checks values when it runs; `PipelineBuilder` is what tracks their types.
-  return new Builder(name, settings, []) as unknown as PipelineBuilder<Params, Record<never, never>>;
+  return new Builder(name, settings, []) as unknown as PipelineBuilder<
+    Params,
+    Record<never, never>,
+    Batch,
+    Dimension
+  >;
 }

@@ -9,7 +9,13 @@ import * as v from '../validate.js';
 export interface Alert {
   /** The same on every try at delivery, so a receiver can drop repeats. */
   id: string;
-  kind: 'deadline_missed' | 'tick_missed' | 'run_failed' | 'backfill_paused' | 'backfill_ended';
+  kind:
+    | 'deadline_missed'
+    | 'tick_missed'
+    | 'run_failed'
+    | 'backfill_paused'
+    | 'backfill_ended'
+    | 'members_failed';
   pipeline: string;
   text: string;
   at: string;

@@ -1,4 +1,5 @@
-import type { Partition } from '../time/calendar.js';
+import { PermanentError } from '../errors.js';
+import type { Partition, Span } from '../time/calendar.js';
 
 /** What asked for a run. */
 export type Cause = 'schedule' | 'trigger' | 'backfill';
@@ -28,7 +29,11 @@ export interface Log extends LogMethod {
 }
 
 export interface StepContext<Params = unknown, Results = unknown> {
+  /** Absent with `batch`, where a run loads several. */
   partition: Partition;
+  span: Span;
+  /** Which member of `each` this run is for. */
+  member: string | undefined;
   /** `id` is the same over retries, so it can serve as an idempotency key. */
   run: { id: string; cause: Cause };
   params: Params;
@@ -42,6 +47,17 @@ export interface StepContext<Params = unknown, Results = unknown> {
   log: Log;
   /** Aborted when the step times out, has to wait, or is taken over. */
   signal: AbortSignal;
+}
+
+/** @internal Gives a context its `partition`. With `batch` it throws if read, so that no code loads one day for thirty. */
+export function withPartition(context: Omit<StepContext, 'partition'>, hasBatch: boolean): StepContext {
+  if (!hasBatch) return { ...context, partition: context.span.first };
+  const refuse = (): never => {
+    throw new PermanentError(
+      "With batch, a run loads several partitions, so there is no 'partition'. Use span.first, span.last or span.partitions.",
+    );
+  };
+  return Object.defineProperty(context, 'partition', { get: refuse }) as StepContext;
 }
 
 /** Builds a `Log` on one function. */

@@ -2,6 +2,7 @@ import type { Calendar, Partitions } from '../time/calendar.js';
 import type { Checks } from './checks.js';
 import type { StepContext } from './context.js';
 import type { Cron } from '../time/cron.js';
+import type { Each, MemberSource } from './members.js';
 import type { Quota } from './quota.js';
 import type { Rows } from './rows.js';
 import type { Scope, Target } from './target.js';
@@ -30,9 +31,26 @@ export interface ParamsSchema<Params = unknown> {
   };
 }
 
-export interface PipelineOptions<Params = unknown> {
+/** An entry of `after`. */
+export interface AfterOptions {
+  pipeline: Pipeline;
+  /** A partition also reads the upstream of this many of its own earlier partitions. */
+  back?: number;
+  /** Runs without the upstream partitions that are `lost`. By default it is skipped. */
+  allowLost?: boolean;
+}
+
+export interface PipelineOptions<
+  Params = unknown,
+  Batch extends number = never,
+  Dimension extends string = never,
+> {
   partitions: Partitions;
-  /** Without one, the pipeline runs only by hand. */
+  /** One run loads up to this many adjacent partitions. Its steps get `span`, and no `partition`. */
+  batch?: Batch;
+  /** Runs the pipeline for every member of one dimension: `{ account: ['acme', 'globex'] }`. */
+  each?: Record<Dimension, MemberSource>;
+  /** A cron, or `'upstream'` to follow the live loads of `after`. Without one, the pipeline runs only by hand. */
   schedule?: string | ScheduleOptions;
   /** The most runs at once, over all backfills, ticks and workers. Default: 1. */
   concurrency?: number;
@@ -42,13 +60,19 @@ export interface PipelineOptions<Params = unknown> {
   /** What `trigger` loads when it is given no keys. */
   defaultPartitions?: readonly string[];
   params?: ParamsSchema<Params>;
-  /** How many partitions before the newest each tick loads again. */
+  /** Each tick loads again the newest complete partition, and this many before it. */
   lookback?: number;
   /** A partition runs only when every overlapping partition of these is done. */
-  after?: readonly Pipeline[];
+  after?: readonly (Pipeline | AfterOptions)[];
+  /** A partition is built on the one before it. */
+  afterPrevious?: boolean;
+  /** The source forgets a partition this long after its end. */
+  availableFor?: string;
+  /** The source knows only the present: a partition can be loaded from its start to its end. */
+  snapshot?: boolean;
   /** Raise it to mark what is loaded as stale. Default: 1. */
   version?: number;
-  /** What one partition costs. Plans use it until the ledger knows better. */
+  /** What one run costs. Plans use it until the ledger knows better. */
   estimate?: { requests?: number; duration?: string };
 }
 
@@ -80,34 +104,44 @@ export type Stored<T> = T extends { toJSON(): infer Json }
     ? { [K in keyof T]: Stored<T[K]> }
     : T;
 
-export interface PipelineBuilder<Params, Results> {
+/** What the steps of a pipeline get, given whether it has `batch` and `each`. */
+export type ContextFor<Params, Results, Batch = never, Dimension = never> = ([Batch] extends [never]
+  ? StepContext<Params, Results>
+  : Omit<StepContext<Params, Results>, 'partition'>) &
+  ([Dimension] extends [never] ? unknown : { member: string });
+
+export interface PipelineBuilder<Params, Results, Batch = never, Dimension extends string = never> {
   /** Adds a step. It runs as an activity of its own, and returns JSON. */
   step<Name extends string, Result>(
     name: Name,
-    work: (context: StepContext<Params, Results>) => Result,
+    work: (context: ContextFor<Params, Results, Batch, Dimension>) => Result,
     options?: StepOptions,
-  ): PipelineBuilder<Params, Results & Record<Name, Stored<Awaited<Result>>>>;
+  ): PipelineBuilder<Params, Results & Record<Name, Stored<Awaited<Result>>>, Batch, Dimension>;
 
   /** Ends the pipeline by replacing the partition's rows in several tables, in one transaction. */
   replace<Targets extends Record<string, Target>, S extends Scope = Record<never, never>>(
     targets: Targets,
     rows: (
-      context: StepContext<Params, Results>,
-    ) => Awaitable<{ [K in keyof Targets]: Rows<Scoped<RowOf<Targets[K]>, NoInfer<S>>> }>,
+      context: ContextFor<Params, Results, Batch, Dimension>,
+    ) => Awaitable<{
+      [K in keyof Targets]: Rows<Scoped<RowOf<Targets[K]>, NoInfer<S> & Record<Dimension, string>>>;
+    }>,
     options?: ReplaceOptions<{ [K in keyof Targets]?: Checks<RowOf<Targets[K]>> }, S>,
   ): Pipeline;
 
   /** Ends the pipeline by replacing the partition's rows in a table. */
   replace<Row, S extends Scope = Record<never, never>>(
     target: Target<Row>,
-    rows: (context: StepContext<Params, Results>) => Awaitable<Rows<NoInfer<Scoped<Row, S>>>>,
+    rows: (
+      context: ContextFor<Params, Results, Batch, Dimension>,
+    ) => Awaitable<Rows<NoInfer<Scoped<Row, S & Record<Dimension, string>>>>>,
     options?: ReplaceOptions<Checks<NoInfer<Row>>, S>,
   ): Pipeline;
 
   /** Ends a pipeline that has no table. The work happens at least once. */
   run(
     name: string,
-    work: (context: StepContext<Params, Results>) => unknown,
+    work: (context: ContextFor<Params, Results, Batch, Dimension>) => unknown,
     options?: StepOptions,
   ): Pipeline;
 }
@@ -133,6 +167,13 @@ export interface Output {
   readonly allowEmpty: boolean;
 }
 
+/** @internal What a partition is built on. With `afterPrevious` its own pipeline is among the upstreams. */
+export interface Dependency {
+  readonly upstream: Pipeline;
+  readonly back: number;
+  readonly allowLost: boolean;
+}
+
 export type Deadline = { text: string } & ({ after: number } | { timeOfDay: number; zone: string });
 
 /** A checked definition. */
@@ -145,12 +186,18 @@ export interface Pipeline {
 export interface Pipeline {
   readonly calendar: Calendar;
   readonly schedule: { readonly cron: Cron; readonly catchupWindow: number } | undefined;
+  /** It has `schedule: 'upstream'`. */
+  readonly followsUpstream: boolean;
+  readonly batch: number | undefined;
+  readonly each: Each | undefined;
   readonly concurrency: number;
   readonly deadline: Deadline | undefined;
   readonly defaultPartitions: readonly string[] | undefined;
   readonly params: ParamsSchema | undefined;
   readonly lookback: number;
   readonly after: readonly Pipeline[];
+  readonly afterPrevious: boolean;
+  readonly dependencies: readonly Dependency[];
   readonly version: number;
   readonly estimate: { readonly requests?: number; readonly duration?: number };
   readonly steps: readonly Step[];
@@ -161,6 +208,31 @@ export interface Pipeline {
 /** @internal What the ledger files a pipeline's partitions under. With no table, one nameless entry. */
 export function ledgerTargets({ outputs }: Pipeline): string[] {
   return outputs.length > 0 ? outputs.map(({ id }) => id) : [''];
+}
+
+/** @internal What a request and a worker must share with the deployed pipeline. */
+export interface Shape {
+  version: number;
+  tables: string[];
+  unit: string;
+  zone: string;
+  dimension: string | null;
+}
+
+/** @internal */
+export function shapeOf(pipeline: Pipeline): Shape {
+  return {
+    version: pipeline.version,
+    tables: ledgerTargets(pipeline).sort(),
+    unit: pipeline.calendar.unit,
+    zone: pipeline.calendar.zone,
+    dimension: pipeline.each?.dimension ?? null,
+  };
+}
+
+/** @internal An output's scope, with the member in the column that has the dimension's name. */
+export function scopeFor({ each }: Pipeline, { scope }: Output, member: string): Scope {
+  return each ? { ...scope, [each.dimension]: member } : scope;
 }
 
 /** @internal */

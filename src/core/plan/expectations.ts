@@ -1,11 +1,13 @@
+// What routine work should have done by now, and where the ledger falls short of it.
+import type { Problem } from '../api/reports.js';
+import { withMember } from '../define/members.js';
+import type { Pipeline } from '../define/pipeline.js';
+import { iso } from '../text.js';
 import type { Period } from '../time/calendar.js';
 import { dueAt, duePartition } from '../time/deadline.js';
-import type { Pipeline } from '../define/pipeline.js';
-import type { Problem } from '../api/reports.js';
-import { uniquePeriods } from './selection.js';
+import { reloadsFrom, tickAt, ticksOwed, type RecordedTick, type ScheduleState } from '../time/ticks.js';
+import type { PartitionRef } from './dependencies.js';
 import type { LedgerView } from './ledger-view.js';
-import { iso } from '../text.js';
-import { tickAt, ticksOwed, type ScheduleState, type Tick } from '../time/ticks.js';
 
 /** A tick that no worker has handled by then is not on its way. */
 const TICK_GRACE = 10_000;
@@ -13,63 +15,105 @@ const TICK_GRACE = 10_000;
 export interface Duties {
   deployedAt: number;
   schedule: ScheduleState | undefined;
-  /** Those on record. */
-  ticks: Tick[];
+  /** Those on record, oldest first. */
+  ticks: RecordedTick[];
 }
 
 export interface Expectation {
   period: Period;
-  /** Whether a tick should have loaded it. */
-  ticked: boolean;
+  /** The first tick that should have loaded it. */
+  tickedAt?: number;
+  /** The latest tick that should have read it again. */
+  refreshedAt?: number;
   /** Set once its deadline has passed. */
-  dueAt: number | undefined;
+  dueAt?: number;
 }
 
 /** The partitions that routine work should have loaded by now, oldest first. */
-export function expectations(
-  pipeline: Pipeline,
-  { deployedAt, schedule, ticks }: Duties,
-  now: number,
-): Expectation[] {
+export function expectations(pipeline: Pipeline, duties: Duties, now: number): Expectation[] {
   const { calendar, deadline } = pipeline;
-  const allTicks = schedule ? [...ticks, ...ticksOwed(calendar, schedule, now - TICK_GRACE)] : [];
-  const ticked = allTicks.flatMap(({ start, end }) => calendar.between(start, end));
-  const tickedKeys = new Set(ticked.map(({ key }) => key));
+  const { deployedAt, schedule } = duties;
+  const expected = new Map<string, Expectation>();
+  const expect = (period: Period): Expectation =>
+    expected.get(period.key) ?? expected.set(period.key, { period }).get(period.key)!;
 
-  // Deadlines apply from the first tick, so that deploying never raises an alarm about history.
-  const applies = (period: Period): boolean =>
-    schedule
-      ? now >= schedule.firstTickAt && period.end >= tickAt(calendar, schedule.firstTickAt).end
-      : dueAt(deadline!, period) > deployedAt;
-  const isDue = (period: Period): boolean =>
-    deadline !== undefined && dueAt(deadline, period) <= now && applies(period);
-  const due = duePartition(calendar, deadline, now);
+  const owed = (schedule ? ticksOwed(calendar, schedule, now - TICK_GRACE) : []).map(
+    (tick): RecordedTick => ({
+      ...tick,
+      lastAt: tick.at,
+      missed: true,
+      reloadsFrom: reloadsFrom(pipeline, tick),
+    }),
+  );
+  const ticks = schedule ? [...duties.ticks, ...owed] : [];
+  for (const { at, start, end } of ticks) {
+    for (const period of calendar.between(start, end)) expect(period).tickedAt ??= at;
+  }
+  // Newest first, so that each partition is listed once, however many lookbacks it lies in.
+  let listedFrom = Infinity;
+  for (const { lastAt, end, reloadsFrom: from } of ticks.toReversed()) {
+    if (from === null) continue;
+    const until = Math.min(listedFrom, calendar.open ? calendar.at(lastAt).end : end);
+    for (const period of calendar.between(from, until)) expect(period).refreshedAt = lastAt;
+    listedFrom = Math.min(listedFrom, from);
+  }
 
-  return uniquePeriods(due && isDue(due) ? [...ticked, due] : ticked).map((period) => ({
-    period,
-    ticked: tickedKeys.has(period.key),
-    dueAt: isDue(period) ? dueAt(deadline!, period) : undefined,
-  }));
+  if (deadline) {
+    // Deadlines apply from the first tick, so that deploying never raises an alarm about history.
+    const applies = (period: Period, due: number): boolean =>
+      schedule
+        ? now >= schedule.firstTickAt && period.end >= tickAt(calendar, schedule.firstTickAt).end
+        : due > deployedAt;
+    const ticked = [...expected.values()].filter(({ tickedAt }) => tickedAt !== undefined);
+    for (const period of [...ticked.map((one) => one.period), duePartition(calendar, deadline, now)]) {
+      const due = period && dueAt(calendar, deadline, period);
+      if (period && due !== undefined && due <= now && applies(period, due)) expect(period).dueAt = due;
+    }
+  }
+  return [...expected.values()].sort((a, b) => a.period.start - b.period.start);
 }
 
 export function findProblems(pipeline: Pipeline, expected: Expectation[], ledger: LedgerView): Problem[] {
-  return expected.flatMap(({ period: { key }, ticked, dueAt }): Problem[] => {
-    const { unfinished, error } = ledger.record(pipeline, key);
-    const isLoaded = ledger.isLoaded(pipeline, key);
-    const problem = (kind: Problem['kind'], message: string): Problem[] => [
-      { pipeline: pipeline.name, key, kind, message },
-    ];
-
-    if (!isLoaded && dueAt !== undefined) {
-      const status = unfinished[0]
-        ? (unfinished[0].why ?? unfinished[0].state)
-        : error
-          ? `failed: ${error}`
-          : 'missing';
-      return problem('overdue', `was due at ${iso(dueAt)}, and is not loaded (${status})`);
-    }
-    if (!ticked || unfinished.length > 0) return [];
-    if (error !== undefined) return problem('failed', error);
-    return isLoaded ? [] : problem('missing', 'a tick should have loaded it');
+  return expected.flatMap((expectation) => {
+    const { period, tickedAt, refreshedAt } = expectation;
+    // Nothing was expected of a member before it joined.
+    return ledger.membersBy(pipeline, tickedAt ?? refreshedAt ?? period.end).flatMap((member): Problem[] => {
+      const [kind, message = ''] = problemWith({ pipeline, member, period }, expectation, ledger) ?? [];
+      return kind ? [withMember({ pipeline: pipeline.name, key: period.key, kind, message }, member)] : [];
+    });
   });
+}
+
+function problemWith(
+  partition: PartitionRef,
+  { tickedAt, refreshedAt, dueAt }: Expectation,
+  ledger: LedgerView,
+): [Problem['kind'], string] | undefined {
+  const { unfinished, failure } = ledger.record(partition);
+  const isWhole = ledger.isWhole(partition);
+  // Nothing could mend these.
+  if (ledger.isExpired(partition)) return undefined;
+  if (!isWhole && ledger.lacks(partition).some(({ isLost }) => isLost)) return undefined;
+
+  if (!isWhole && dueAt !== undefined) {
+    return ['overdue', `was due at ${iso(dueAt)}, and is not loaded (${whyNotLoaded(partition, ledger)})`];
+  }
+  if ((tickedAt ?? refreshedAt) === undefined || unfinished.length > 0) return undefined;
+  if (failure) return ['failed', failure.error];
+  if (!ledger.isLoaded(partition)) return ['missing', 'a tick should have loaded it'];
+  if (!isWhole && tickedAt !== undefined)
+    return ['partial', 'a tick should have loaded it once it was complete'];
+
+  const isBehind = ledger
+    .loads(partition)
+    .some(({ readAt }) => readAt !== null && readAt < (refreshedAt ?? 0));
+  return isBehind ? ['stale', `the tick of ${iso(refreshedAt!)} should have loaded it again`] : undefined;
+}
+
+function whyNotLoaded(partition: PartitionRef, ledger: LedgerView): string {
+  const { unfinished, failure } = ledger.record(partition);
+  const [run] = unfinished;
+  if (run) return run.why ?? run.state;
+  if (failure) return `failed: ${failure.error}`;
+  return ledger.isPartial(partition) ? 'partial' : 'missing';
 }

@@ -1,77 +1,91 @@
-import type { Period } from '../time/calendar.js';
+import type { PlannedPartition, PlanStage } from '../api/reports.js';
+import { withMember } from '../define/members.js';
 import type { Pipeline } from '../define/pipeline.js';
-import type { PlanStage } from '../api/reports.js';
-import { uniquePeriods } from './selection.js';
-import { latestToken, upstreamOf, type LedgerView, type UpstreamPartition } from './ledger-view.js';
-import { someOf } from '../text.js';
 import { isoOfBound } from '../time/units.js';
+import { describePartitions, labelFor, uniquePartitions, type PartitionRef } from './dependencies.js';
+import { dependentsOf, restOfChains } from './dependents.js';
+import type { LedgerView } from './ledger-view.js';
+import { endsOf, groupIntoSpans } from './spans.js';
+import { whyExpired } from './states.js';
 
 /** What is asked of one pipeline. */
 export interface Wish {
   pipeline: Pipeline;
   /** Oldest first. */
-  periods: Period[];
+  partitions: PartitionRef[];
   /** Whether a partition runs although it is loaded. */
-  reloads: (period: Period) => boolean;
+  reloads: (partition: PartitionRef) => boolean;
+  need: PlanStage['need'];
 }
 
 export interface PlanSettings {
   ledger: LedgerView;
-  now: number;
   reverse: boolean;
   concurrency: number | undefined;
+  batch: number | undefined;
   /** A pipeline's params: as given, and as canonical JSON with the defaults filled in. */
   paramsOf: (pipeline: Pipeline) => { given: Record<string, unknown>; canonical: string };
 }
 
-export function describeUpstream(partitions: UpstreamPartition[]): string {
-  const names = [...new Set(partitions.map(({ pipeline }) => pipeline.name))];
-  const keysOf = (name: string): string[] =>
-    partitions.filter(({ pipeline }) => pipeline.name === name).map(({ period }) => period.key);
-  return names.map((name) => `${name} ${someOf(keysOf(name))}`).join('; ');
-}
-
 /** Builds a plan a stage at a time, each knowing what the earlier ones will load. It reads and changes nothing. */
 export class Planner {
-  readonly #stages = new Map<string, PlanStage>();
-  /** Filled on first use, since most plans have one stage and never ask. */
-  readonly #plannedKeys = new Map<PlanStage, Set<string>>();
+  /** By pipeline, then by member: the keys that are to run. */
+  readonly #planned = new Map<string, Map<string, Set<string>>>();
+  /** Stages that `#planned` has yet to learn of. Most plans have one, and never ask. */
+  readonly #unlisted: PlanStage[] = [];
 
   constructor(private readonly settings: PlanSettings) {}
 
-  stage({ pipeline, periods, reloads }: Wish): PlanStage {
-    const { ledger, reverse, concurrency = Infinity, paramsOf } = this.settings;
+  stage(wish: Wish): PlanStage {
+    const { pipeline } = wish;
+    const { ledger, reverse, concurrency = Infinity, batch = Infinity, paramsOf } = this.settings;
     const params = paramsOf(pipeline);
     const stage: PlanStage = {
       pipeline: pipeline.name,
       unit: pipeline.calendar.unit,
       zone: pipeline.calendar.zone,
+      version: pipeline.version,
       concurrency: Math.min(concurrency, pipeline.concurrency),
+      batch: Math.min(batch, pipeline.batch ?? 1),
+      need: wish.need,
       params: params.given,
       run: [],
+      spans: [],
       skipped: [],
       overwrites: 0,
       otherParams: [],
     };
-    const completeUntil = pipeline.calendar.completeUntil(this.settings.now);
+    const loadableUntil = pipeline.calendar.loadableUntil(ledger.now);
+    const otherParams = new Set<string>();
+    const wanted: PlannedPartition[] = [];
+    let bounds = { key: '', start: '', end: '' };
 
-    for (const period of periods) {
-      const { key, start, end } = period;
-      const loads = ledger.loads(pipeline, key);
-      if (loads.some((load) => load.params !== null && load.params !== params.canonical))
-        stage.otherParams.push(key);
-      const why = end > completeUntil ? 'not complete yet' : this.#whySkipped(pipeline, period, reloads);
+    for (const partition of wish.partitions) {
+      const { member, period } = partition;
+      const { key } = period;
+      if (ledger.loads(partition).some((load) => load.params !== null && load.params !== params.canonical)) {
+        otherParams.add(key);
+      }
+      const why = period.end > loadableUntil ? 'not complete yet' : this.#whySkipped(wish, partition);
       if (why) {
-        stage.skipped.push({ key, why });
+        stage.skipped.push(withMember({ key, why }, member));
         continue;
       }
-      const replaces = latestToken(loads);
-      stage.run.push({ key, start: isoOfBound(start), end: isoOfBound(end), replaces });
+      if (bounds.key !== key) bounds = { key, start: isoOfBound(period.start), end: isoOfBound(period.end) };
+      const replaces = ledger.latestToken(partition);
+      wanted.push(withMember({ key, start: bounds.start, end: bounds.end, replaces }, member));
       if (replaces !== null) stage.overwrites++;
+      if (pipeline.afterPrevious) this.#keysPlanned(pipeline.name, member).add(key);
     }
 
-    if (reverse) stage.run.reverse();
-    this.#stages.set(pipeline.name, stage);
+    const spans = groupIntoSpans(reverse && !pipeline.afterPrevious ? wanted.reverse() : wanted, stage.batch);
+    stage.run = spans.flat();
+    stage.spans = spans.map((span) => {
+      const [first, last] = endsOf(span);
+      return withMember({ first: first.key, last: last.key }, first.member ?? '');
+    });
+    stage.otherParams = [...otherParams];
+    this.#unlisted.push(stage);
     return stage;
   }
 
@@ -79,57 +93,106 @@ export class Planner {
   upstream(wish: Wish, ordered: readonly Pipeline[], rerun: boolean): PlanStage[] {
     const wishes = [wish];
     for (const pipeline of ordered.toReversed()) {
-      const periods = wishes
-        .filter((dependent) => dependent.pipeline.after.some(({ name }) => name === pipeline.name))
-        .flatMap((dependent) => dependent.periods.filter((period) => this.#isWanted(dependent, period)))
-        .flatMap(({ start, end }) => pipeline.calendar.between(start, end));
-      const reloads = (period: Period): boolean => rerun || this.#isOutdated(pipeline, period);
-      if (periods.length > 0) wishes.unshift({ pipeline, periods: uniquePeriods(periods), reloads });
+      const partitions = uniquePartitions(wishes.flatMap((dependent) => this.#neededBy(dependent, pipeline)));
+      if (partitions.length === 0) continue;
+      wishes.unshift({
+        pipeline,
+        partitions,
+        reloads: (partition) => rerun || this.#isOutdated(partition),
+        need: rerun ? 'read' : needOfDependent(pipeline),
+      });
     }
     return wishes.slice(0, -1).map((upstream) => this.stage(upstream));
   }
 
   /** The stages that load what is built on a wish, nearest first. Call it after the wish's own stage. */
   downstream(wish: Wish, ordered: readonly Pipeline[]): PlanStage[] {
-    const selected = new Map([[wish.pipeline.name, wish.periods]]);
-    return ordered.flatMap((pipeline) => {
-      const periods = uniquePeriods(
-        pipeline.after
-          .flatMap(({ name }) => selected.get(name) ?? [])
-          .flatMap(({ start, end }) => pipeline.calendar.between(start, end)),
-      );
-      if (periods.length === 0) return [];
-      selected.set(pipeline.name, periods);
-      return [this.stage({ pipeline, periods, reloads: (period) => this.#isOutdated(pipeline, period) })];
-    });
-  }
-
-  #isWanted({ pipeline, reloads }: Pick<Wish, 'pipeline' | 'reloads'>, period: Period): boolean {
-    return reloads(period) || !this.settings.ledger.isLoaded(pipeline, period.key);
-  }
-
-  #isPlanned({ pipeline, period }: UpstreamPartition): boolean {
-    const stage = this.#stages.get(pipeline.name);
-    if (!stage) return false;
-    const keys = this.#plannedKeys.get(stage) ?? new Set(stage.run.map(({ key }) => key));
-    this.#plannedKeys.set(stage, keys);
-    return keys.has(period.key);
-  }
-
-  /** Whether it is stale, or may be once the earlier stages have run. */
-  #isOutdated(pipeline: Pipeline, period: Period): boolean {
-    return (
-      this.settings.ledger.whyStale(pipeline, period) !== undefined ||
-      upstreamOf(pipeline, period).some((upstream) => this.#isPlanned(upstream))
-    );
-  }
-
-  #whySkipped(pipeline: Pipeline, period: Period, reloads: Wish['reloads']): string | undefined {
     const { ledger } = this.settings;
-    if (!this.#isWanted({ pipeline, reloads }, period)) {
-      return ledger.whyStale(pipeline, period) ? 'done, but stale (--stale selects it)' : 'done';
+    const reloads = (partition: PartitionRef): boolean => this.#isOutdated(partition);
+    const stages: PlanStage[] = [];
+    const selected = new Map([[wish.pipeline.name, wish.partitions]]);
+
+    for (const pipeline of [wish.pipeline, ...ordered]) {
+      const direct = pipeline.after.flatMap((upstream) =>
+        dependentsOf(ledger, pipeline, selected.get(upstream.name) ?? []),
+      );
+      const own = selected.get(pipeline.name) ?? [];
+      const later = pipeline.afterPrevious ? restOfChains(ledger, uniquePartitions([...own, ...direct])) : [];
+      const partitions = uniquePartitions([...direct, ...later]);
+      if (partitions.length === 0) continue;
+      selected.set(pipeline.name, [...own, ...partitions]);
+      stages.push(this.stage({ pipeline, partitions, reloads, need: needOfDependent(pipeline) }));
     }
-    const missing = ledger.missingUpstream(pipeline, period).filter((upstream) => !this.#isPlanned(upstream));
-    return missing.length > 0 ? `upstream is missing: ${describeUpstream(missing)}` : undefined;
+    return stages;
   }
+
+  #neededBy(dependent: Wish, upstream: Pipeline): PartitionRef[] {
+    const { ledger } = this.settings;
+    const dependency = dependent.pipeline.dependencies.find((one) => one.upstream.name === upstream.name);
+    if (!dependency) return [];
+    return dependent.partitions
+      .filter((partition) => this.#isWanted(dependent, partition) && !ledger.isExpired(partition))
+      .flatMap((partition) => ledger.needs(partition, dependency));
+  }
+
+  #isWanted({ reloads }: Wish, partition: PartitionRef): boolean {
+    return !this.settings.ledger.isWhole(partition) || reloads(partition);
+  }
+
+  #keysPlanned(pipeline: string, member: string): Set<string> {
+    const members = this.#planned.get(pipeline) ?? new Map<string, Set<string>>();
+    const keys = members.get(member) ?? new Set<string>();
+    this.#planned.set(pipeline, members.set(member, keys));
+    return keys;
+  }
+
+  #isPlanned({ pipeline, member, period }: PartitionRef): boolean {
+    for (const stage of this.#unlisted.splice(0)) {
+      for (const { key, member = '' } of stage.run) this.#keysPlanned(stage.pipeline, member).add(key);
+    }
+    return this.#keysPlanned(pipeline.name, member).has(period.key);
+  }
+
+  /** Whether it is stale, or may be once what is planned before it has run. */
+  #isOutdated(partition: PartitionRef): boolean {
+    const { ledger } = this.settings;
+    if (ledger.whyStale(partition) !== undefined) return true;
+    // A total reads members that have no rows yet, once they do.
+    const needed = partition.pipeline.dependencies.flatMap((dependency) =>
+      ledger.needs(partition, dependency),
+    );
+    return [...ledger.reads(partition), ...needed].some((upstream) => this.#isPlanned(upstream));
+  }
+
+  #whySkipped(wish: Wish, partition: PartitionRef): string | undefined {
+    const { ledger } = this.settings;
+    const isExpired = ledger.isExpired(partition);
+    if (!this.#isWanted(wish, partition)) {
+      if (ledger.whyStale(partition) === undefined) return 'done';
+      if (!isExpired) return 'done, but stale (--stale selects it)';
+    }
+    if (isExpired) {
+      const state = ledger.isLoaded(partition) ? 'beyond reloading' : 'lost';
+      return `${state}: ${whyExpired(partition.pipeline.calendar)}`;
+    }
+
+    const lacks = ledger.lacks(partition).filter((upstream) => !this.#willBeWhole(upstream));
+    const lost = lacks.filter(({ isLost }) => isLost);
+    if (lost.length > 0) return `upstream is lost: ${describePartitions(lost)}`;
+    if (lacks.length === 0) return undefined;
+    const previous = lacks.find(({ pipeline }) => pipeline === partition.pipeline);
+    if (previous && lacks.length === 1) return `the partition before it is missing: ${labelFor(previous)}`;
+    const state = lacks.every((upstream) => ledger.isPartial(upstream)) ? 'partial' : 'missing';
+    return `upstream is ${state}: ${describePartitions(lacks)}`;
+  }
+
+  #willBeWhole(upstream: PartitionRef): boolean {
+    const isComplete = upstream.pipeline.calendar.completeAt(upstream.period) <= this.settings.ledger.now;
+    return isComplete && this.#isPlanned(upstream);
+  }
+}
+
+/** An upstream with no table has no fingerprint, so nothing could show that what is built on it still stands. */
+function needOfDependent({ dependencies }: Pipeline): PlanStage['need'] {
+  return dependencies.some(({ upstream }) => upstream.outputs.length === 0) ? 'load' : 'done';
 }

@@ -1,10 +1,12 @@
-import type { Calendar, Period } from '../time/calendar.js';
+import { NO_MEMBER, parseLabel } from '../define/members.js';
+import type { PartitionRef } from './dependencies.js';
+import type { Calendar, Period, TimeRange } from '../time/calendar.js';
 import { blaming, InputError } from '../errors.js';
 import { LIMITS } from '../limits.js';
 import type { Pipeline } from '../define/pipeline.js';
 import type { Selection } from '../api/request.js';
 import type { LedgerView } from './ledger-view.js';
-import { iso, plural, quote } from '../text.js';
+import { didYouMean, iso, plural, quote } from '../text.js';
 import { UNITS } from '../time/units.js';
 
 /** Whether it picks partitions by their state or their author. */
@@ -18,20 +20,30 @@ export function isEmpty(selection: Selection): boolean {
 }
 
 export interface NamedPeriods {
-  keys?: Period[];
+  /** A key with no member selects all of them. */
+  keys?: { period: Period; member: string | undefined }[];
   from?: Period;
   to?: Period;
 }
 
 /** Reads the keys of a selection. It needs no clock, so a typo is refused even with the servers down. */
-export function parseSelection(calendar: Calendar, { keys, from, to }: Selection): NamedPeriods {
+export function parseSelection(pipeline: Pipeline, { keys, from, to, only }: Selection): NamedPeriods {
+  const { calendar, each, name } = pipeline;
   const parse = (field: string, key: string): Period => blaming(field, () => calendar.parse(key.trim()));
   if (keys?.length === 0) throw new InputError('Expected at least one key, got an empty list.', 'keys');
   if (keys) refuseTooMany(keys.length, 'keys');
+  if (only && !each)
+    throw new InputError(`${name} has no members to choose from, since it has no each.`, 'only');
+  if (only?.length === 0) throw new InputError('Expected at least one member, got an empty list.', 'only');
   return {
-    ...(keys && { keys: keys.map((key) => parse('keys', key)) }),
-    ...(from !== undefined && { from: parse('from', from) }),
-    ...(to !== undefined && { to: parse('to', to) }),
+    keys: keys?.map((label) => {
+      const { key, member } = each
+        ? blaming('keys', () => parseLabel(label))
+        : { key: label, member: undefined };
+      return { period: parse('keys', key), member };
+    }),
+    from: from === undefined ? undefined : parse('from', from),
+    to: to === undefined ? undefined : parse('to', to),
   };
 }
 
@@ -71,11 +83,17 @@ export function refuseBackwards({ from, to }: NamedPeriods): void {
   }
 }
 
-/** The partitions that a selection's keys and range name, oldest first. Its filters are not applied yet. */
-export function candidates(calendar: Calendar, selection: Selection, now: number): Period[] {
-  const named = parseSelection(calendar, selection);
+/** A period that a selection names, and for which members. Undefined means all of them. */
+export interface Candidate extends Period {
+  members?: Set<string> | undefined;
+}
+
+/** The periods that a selection's keys and range name, oldest first. Its filters are not applied yet. */
+export function candidates(pipeline: Pipeline, selection: Selection, now: number): Candidate[] {
+  const { calendar } = pipeline;
+  const named = parseSelection(pipeline, selection);
   const { keys = [], from, to } = named;
-  const completeUntil = calendar.completeUntil(now);
+  const loadableUntil = calendar.loadableUntil(now);
   const refuseUnavailable = (field: string, period: Period | undefined): void => {
     if (period && period.start < calendar.first.start) {
       throw new InputError(
@@ -83,9 +101,9 @@ export function candidates(calendar: Calendar, selection: Selection, now: number
         field,
       );
     }
-    if (period && period.end > completeUntil) throw notComplete(calendar, period, now, field);
+    if (period && period.end > loadableUntil) throw tooEarly(calendar, period, now, field);
   };
-  for (const period of keys) refuseUnavailable('keys', period);
+  for (const { period } of keys) refuseUnavailable('keys', period);
   refuseUnavailable('from', from);
   refuseUnavailable('to', to);
   refuseBackwards(named);
@@ -100,19 +118,29 @@ export function candidates(calendar: Calendar, selection: Selection, now: number
   }
   const limit = isFiltered ? LIMITS.partitionsPerLook : LIMITS.partitionsPerBackfill;
   const hasRange = from !== undefined || to !== undefined || keys.length === 0;
-  const range = hasRange
-    ? periodsWithin(calendar, from?.start ?? -Infinity, to?.end ?? completeUntil, limit)
-    : [];
-  return keys.length > 0 ? uniquePeriods([...keys, ...range]) : range;
+  const end = to?.end ?? Math.max(calendar.completeUntil(now), from?.end ?? -Infinity);
+  const range = hasRange ? periodsWithin(calendar, from?.start ?? -Infinity, end, limit) : [];
+  if (keys.length === 0) return range;
+
+  const byKey = new Map(range.map((period): [string, Candidate] => [period.key, period]));
+  for (const { period, member } of keys) {
+    const candidate = byKey.get(period.key) ?? { ...period, members: new Set<string>() };
+    candidate.members = member === undefined ? undefined : candidate.members?.add(member);
+    byKey.set(period.key, candidate);
+  }
+  return [...byKey.values()].sort((a, b) => a.start - b.start);
 }
 
-export function notComplete(calendar: Calendar, period: Period, now: number, field?: string): InputError {
+function tooEarly(calendar: Calendar, period: Period, now: number, field: string): InputError {
+  const { unit } = calendar;
+  if (calendar.open || calendar.snapshot) {
+    const message = `${quote(period.key)} begins at ${iso(period.start)}. The current ${unit} is ${calendar.at(now).key}.`;
+    return new InputError(message, field);
+  }
   const newest = calendar.newestComplete(now);
   return new InputError(
-    `${quote(period.key)} is not complete until ${iso(period.end + calendar.settle)}. ` +
-      (newest
-        ? `The newest complete ${calendar.unit} is ${newest.key}.`
-        : `No ${calendar.unit} is complete yet.`),
+    `${quote(period.key)} is not complete until ${iso(calendar.completeAt(period))}. ` +
+      (newest ? `The newest complete ${unit} is ${newest.key}.` : `No ${unit} is complete yet.`),
     field,
   );
 }
@@ -124,23 +152,55 @@ export function uniquePeriods(periods: Period[]): Period[] {
 }
 
 /** The instants that sorted periods cover. */
-export function extentOf(periods: Period[]): Pick<Period, 'start' | 'end'> {
+export function extentOf(periods: readonly Period[]): TimeRange {
   return { start: periods[0]?.start ?? 0, end: periods.at(-1)?.end ?? 0 };
 }
 
-export function applyFilters(
+/** Each candidate for each of its members, oldest first. `known` are the members that may be named. */
+export function withMembers(
   pipeline: Pipeline,
-  periods: Period[],
+  periods: Candidate[],
+  only: readonly string[] | undefined,
+  ledger: LedgerView,
+  known = ledger.members(pipeline),
+): PartitionRef[] {
+  if (!pipeline.each) return periods.map((period) => ({ pipeline, member: NO_MEMBER, period }));
+  const isKnown = new Set(known);
+  const requireKnown = (field: string, member: string): void => {
+    if (isKnown.has(member)) return;
+    throw new InputError(
+      `${pipeline.name} has no member ${quote(member)}.${didYouMean(member, known)}`,
+      field,
+    );
+  };
+  for (const member of only ?? []) requireKnown('only', member);
+  for (const { members = [] } of periods) for (const member of members) requireKnown('keys', member);
+
+  const chosen = only ? [...new Set(only)] : ledger.members(pipeline);
+  const count = periods.reduce((total, { members }) => total + (members?.size ?? chosen.length), 0);
+  refuseTooMany(count, 'from', LIMITS.partitionsPerLook);
+  return periods.flatMap((period) => {
+    const named = period.members && [...period.members].filter((member) => only?.includes(member) ?? true);
+    return (named ?? chosen).map((member) => ({ pipeline, member, period }));
+  });
+}
+
+export function applyFilters(
+  partitions: PartitionRef[],
   selection: Selection,
   ledger: LedgerView,
-): Period[] {
+): PartitionRef[] {
+  if (!hasFilter(selection)) return partitions;
   const { missing, failed, stale, writtenBy } = selection;
-  const hasState = (period: Period): boolean =>
-    !(missing || failed || stale) ||
-    Boolean(missing && !ledger.isLoaded(pipeline, period.key)) ||
-    Boolean(failed && ledger.record(pipeline, period.key).error !== undefined) ||
-    Boolean(stale && ledger.whyStale(pipeline, period));
-  const hasAuthor = ({ key }: Period): boolean =>
-    writtenBy === undefined || ledger.loads(pipeline, key).some(({ backfill }) => backfill === writtenBy);
-  return periods.filter((period) => hasState(period) && hasAuthor(period));
+  const hasState = (partition: PartitionRef): boolean => {
+    if (!(missing || failed || stale)) return true;
+    // What the source has forgotten can't be mended, so no state offers it.
+    if (ledger.isExpired(partition)) return false;
+    if (missing && !ledger.isWhole(partition)) return true;
+    if (failed && ledger.record(partition).failure) return true;
+    return Boolean(stale && (ledger.whyStale(partition) !== undefined || ledger.needsFinalLoad(partition)));
+  };
+  const hasAuthor = (partition: PartitionRef): boolean =>
+    writtenBy === undefined || ledger.loads(partition).some(({ backfill }) => backfill === writtenBy);
+  return partitions.filter((partition) => hasState(partition) && hasAuthor(partition));
 }

@@ -12,11 +12,34 @@ export interface Period {
   end: number;
 }
 
+export type TimeRange = Pick<Period, 'start' | 'end'>;
+
 /** A partition as a step sees it, in the calendar's zone. `end` is excluded. */
 export interface Partition {
   key: string;
   start: DateTime<true>;
   end: DateTime<true>;
+  /** Whether this run reads it before it is complete. */
+  open: boolean;
+}
+
+/** The adjacent partitions that one run loads. */
+export interface Span {
+  start: DateTime<true>;
+  /** Excluded. For a source whose ranges include their end, use `last`. */
+  end: DateTime<true>;
+  first: Partition;
+  last: Partition;
+  /** Oldest first. */
+  partitions: Partition[];
+}
+
+/** When a calendar's partitions can be read. Durations are in milliseconds. */
+export interface Availability {
+  settle?: number;
+  open?: boolean;
+  snapshot?: boolean;
+  availableFor?: number | undefined;
 }
 
 export interface CalendarOptions {
@@ -26,6 +49,8 @@ export interface CalendarOptions {
   zone?: string;
   /** How long after its end a partition becomes complete. */
   settle?: string;
+  /** Lets a partition load before it is complete. It is then `partial` until it is loaded again. */
+  open?: boolean;
 }
 
 /** What `daily()` and its siblings return. `pipeline()` checks it, so that errors can name the pipeline. */
@@ -42,6 +67,12 @@ export const monthly = (options: CalendarOptions): Partitions => ({ ...options, 
 /** Tiles time with partitions: each ends where the next one starts. */
 export class Calendar {
   readonly first: Period;
+  readonly settle: number;
+  readonly open: boolean;
+  /** The source knows only the present, so a partition is complete from its start and gone at its end. */
+  readonly snapshot: boolean;
+  /** How long after its end the source still has a partition. */
+  readonly availableFor: number;
   readonly #rules: UnitRules;
   readonly #zone: Zone;
 
@@ -49,8 +80,12 @@ export class Calendar {
     readonly unit: Unit,
     readonly zone: string,
     since: string,
-    readonly settle = 0,
+    { settle = 0, open = false, snapshot = false, availableFor = Infinity }: Availability = {},
   ) {
+    this.settle = settle;
+    this.open = open;
+    this.snapshot = snapshot;
+    this.availableFor = snapshot ? 0 : availableFor;
     this.#rules = UNITS[unit];
     this.#zone = Zone.named(zone);
     this.first = this.parse(since);
@@ -80,7 +115,27 @@ export class Calendar {
 
   /** The end of the newest partition that is complete at `now`, whether or not `since` is that early. */
   completeUntil(now: number): number {
-    return this.at(now - this.settle).start;
+    return this.snapshot ? this.at(now).end : this.at(now - this.settle).start;
+  }
+
+  completeAt({ start, end }: TimeRange): number {
+    return this.snapshot ? start : end + this.settle;
+  }
+
+  /** The end of the newest partition that can be loaded at `now`. */
+  loadableUntil(now: number): number {
+    return this.open ? this.at(now).end : this.completeUntil(now);
+  }
+
+  /** When the source forgets a partition. Infinite for one that it keeps. */
+  expiresAt({ end }: TimeRange): number {
+    return end + this.availableFor;
+  }
+
+  /** The partition that lies `count` before another, whether or not `since` is that early. */
+  back(period: Period, count: number): Period {
+    for (let step = 0; step < count; step++) period = this.before(period);
+    return period;
   }
 
   newestComplete(now: number): Period | undefined {
@@ -100,10 +155,18 @@ export class Calendar {
     throw new InputError(`${expected} ${meant ? `Did you mean '${meant}'?` : 'The year comes first.'}`);
   }
 
-  partition({ key, start, end }: Period): Partition {
+  /** A partition as a run that began to read at `readAt` sees it. */
+  partition(period: Period, readAt = Infinity): Partition {
     const local = (instant: number): DateTime<true> =>
       DateTime.fromMillis(instant, { zone: this.zone }) as DateTime<true>;
-    return { key, start: local(start), end: local(end) };
+    const open = readAt < this.completeAt(period);
+    return { key: period.key, start: local(period.start), end: local(period.end), open };
+  }
+
+  span(periods: readonly Period[], readAt?: number): Span {
+    const partitions = periods.map((period) => this.partition(period, readAt));
+    const [first, last] = [partitions[0]!, partitions.at(-1)!];
+    return { start: first.start, end: last.end, first, last, partitions };
   }
 
   #periodOf(wall: number): Period {

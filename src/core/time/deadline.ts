@@ -13,12 +13,14 @@ export function parseDeadline(text: string, zone: string): Deadline {
   throw new InputError(`Expected a local time such as 09:00 or a duration such as 6h, got ${quote(text)}`);
 }
 
-export function dueAt(deadline: Deadline, { end }: Period): number {
-  if ('after' in deadline) return end + deadline.after;
+/** A deadline counts from a partition's end, or for a snapshot from its start. */
+export function dueAt(calendar: Calendar, deadline: Deadline, period: Period): number {
+  const from = calendar.snapshot ? period.start : period.end;
+  if ('after' in deadline) return from + deadline.after;
   const zone = Zone.named(deadline.zone);
-  const sameDay = floorTo(zone.wallTimeAt(end), DAY) + deadline.timeOfDay;
+  const sameDay = floorTo(zone.wallTimeAt(from), DAY) + deadline.timeOfDay;
   const due = zone.firstInstantOf(sameDay);
-  return due > end ? due : zone.firstInstantOf(sameDay + DAY);
+  return due > from ? due : zone.firstInstantOf(sameDay + DAY);
 }
 
 /** The newest partition whose deadline has passed. With no deadline, the newest complete one. */
@@ -28,7 +30,7 @@ export function duePartition(
   now: number,
 ): Period | undefined {
   let period = calendar.newestComplete(now);
-  while (period && deadline && dueAt(deadline, period) > now) {
+  while (period && deadline && dueAt(calendar, deadline, period) > now) {
     period = period.start > calendar.first.start ? calendar.before(period) : undefined;
   }
   return period;

@@ -1,4 +1,4 @@
-import type { Calendar, Period } from './calendar.js';
+import type { Calendar, Period, TimeRange } from './calendar.js';
 import { Cron } from './cron.js';
 import { formatDuration } from './duration.js';
 import type { Pipeline } from '../define/pipeline.js';
@@ -25,6 +25,13 @@ export interface Tick {
   end: number;
 }
 
+/** The ticks on record that answer for the same partitions. `at` is the first of them. */
+export interface RecordedTick extends Tick {
+  lastAt: number;
+  missed: boolean;
+  reloadsFrom: number | null;
+}
+
 /** A tick answers for the newest partition that was complete at its time, and any others past the watermark. */
 export function tickAt(calendar: Calendar, at: number, watermark = Infinity): Tick {
   const end = calendar.completeUntil(at);
@@ -46,29 +53,46 @@ export function ticksOwed(calendar: Calendar, schedule: ScheduleState, until: nu
   return inTurn(calendar, times, schedule.watermark);
 }
 
-export function keysOf(calendar: Calendar, { start, end }: Pick<Period, 'start' | 'end'>): string[] {
-  return calendar.between(start, end).map(({ key }) => key);
+/** The keys in a range that the source still has. */
+export function loadableKeys(calendar: Calendar, { start, end }: TimeRange, now: number): string[] {
+  const periods = calendar.between(Math.max(start, now - calendar.availableFor), end);
+  return periods.map(({ key }) => key);
 }
 
-/** The partitions before a tick's newest that it loads whether or not they are done. */
-export function lookbackOf({ calendar, lookback }: Pipeline, tick: Tick): Period[] {
-  const newest = calendar.at(tick.end - 1);
-  let oldest = newest;
-  for (let count = 0; count < lookback; count++) oldest = calendar.before(oldest);
-  return calendar.between(oldest.start, newest.start);
+/** From here on a tick reads partitions again, done or not: the newest with its lookback, and those that are open. */
+export function reloadsFrom({ calendar, lookback }: Pipeline, tick: Tick): number {
+  return lookback > 0 ? calendar.back(calendar.at(tick.end - 1), lookback).start : tick.end;
 }
 
-export function nextTicks(pipeline: Pipeline, schedule: ScheduleState, now: number, count = 3): NextTick[] {
+/** All that a tick looks at, oldest first. */
+export function periodsOfTick(pipeline: Pipeline, tick: Tick): Period[] {
+  const { calendar } = pipeline;
+  return calendar.between(Math.min(tick.start, reloadsFrom(pipeline, tick)), calendar.loadableUntil(tick.at));
+}
+
+const TICKS_SHOWN = 3;
+
+/** `loadedUntil` is the end of the newest partition that is done. A tick that would skip it doesn't list it. */
+export function nextTicks(
+  pipeline: Pipeline,
+  schedule: ScheduleState,
+  now: number,
+  loadedUntil = -Infinity,
+): NextTick[] {
   if (schedule.paused) return [];
   const { calendar } = pipeline;
   const watermark = Math.max(schedule.watermark, ticksOwed(calendar, schedule, now).at(-1)?.end ?? -Infinity);
-  return inTurn(calendar, new Cron(schedule.cron, schedule.zone).next(now, count), watermark).map((tick) => ({
-    at: iso(tick.at),
-    loads: keysOf(calendar, {
-      start: Math.min(tick.start, lookbackOf(pipeline, tick)[0]?.start ?? Infinity),
-      end: tick.end,
-    }),
-  }));
+  const listed = new Set<string>();
+  return inTurn(calendar, new Cron(schedule.cron, schedule.zone).next(now, TICKS_SHOWN), watermark).map(
+    (tick) => {
+      const from = reloadsFrom(pipeline, tick);
+      const loads = periodsOfTick(pipeline, tick)
+        .filter(({ key, start, end }) => start >= from || (end !== loadedUntil && !listed.has(key)))
+        .filter((period) => calendar.expiresAt(period) > tick.at);
+      for (const { key, end } of loads) if (end <= tick.end) listed.add(key);
+      return { at: iso(tick.at), loads: loads.map(({ key }) => key) };
+    },
+  );
 }
 
 /** The state of a pipeline's schedule if it were deployed now. An edit keeps the watermark. */
@@ -124,7 +148,8 @@ export function scheduleWarnings(pipeline: Pipeline, now: number): string[] {
   let newest = -Infinity;
   for (const at of cron.ticks(now, now + catchupWindow)) {
     const tick = tickAt(calendar, at, newest === -Infinity ? Infinity : newest);
-    if (tick.end > newest) runs += keysOf(calendar, tick).length + (newest === -Infinity ? 0 : lookback);
+    if (tick.end > newest)
+      runs += calendar.between(tick.start, tick.end).length + (newest === -Infinity ? 0 : lookback);
     newest = tick.end;
     if (runs > 1000) break;
   }

@@ -1,74 +1,71 @@
--- Starts an attempt if the run may work: it then has the partition's turn, a token and a slot.
+-- Starts an attempt if the run may work: it then has its partitions' turns, a token and a slot.
+-- `p_scheduled_at` orders attempts that arrive out of order. It is null for a local activity.
 -- Returns the run, or null for an attempt that a later one has overtaken.
 create function _tidemark.claim_run(
-  p_run bigint, p_pipeline text, p_scheduled_at timestamptz, p_signature text, p_steps text[],
-  p_lease interval, p_max_lost integer
+  p_run bigint, p_workflow text, p_definition jsonb, p_scheduled_at timestamptz, p_lease interval, p_max_lost integer
 ) returns json language plpgsql as $$
 declare
   r _tidemark.runs;
+  a _tidemark.attempts;
+  w _tidemark.waits;
   blocker text;
-  idle interval := '0';
+  is_fit boolean;
+  has_other_steps boolean;
 begin
-  perform pg_advisory_xact_lock(hashtextextended('tidemark.slots ' || p_pipeline, 0));
-  select * into r from _tidemark.runs where id = p_run for no key update;
+  -- After a restore the number may be another run's, so the workflow's name has to match too.
+  perform pg_advisory_xact_lock(hashtextextended('tidemark.slots ' || pipeline, 0))
+  from _tidemark.runs where id = p_run and workflow = p_workflow;
   if not found then return json_build_object('state', 'cancelled', 'halt', true); end if;
-  if r.ended_at is null and r.attempt_scheduled_at > p_scheduled_at then return null; end if;
+  r := _tidemark.lock_run(p_run);
+  if r.ended_at is not null then return _tidemark.describe_run(p_run); end if;
 
-  if r.ended_at is null then
-    if r.reported_at is null then r.lost_attempts := r.lost_attempts + 1; end if;
-    if r.lease_until > clock_timestamp() then
-      idle := coalesce(clock_timestamp() - r.reported_at, '0');
-    else
-      blocker := _tidemark.blocker(r);
-    end if;
+  insert into _tidemark.attempts (run) values (p_run) on conflict do nothing;
+  select * into a from _tidemark.attempts where run = p_run for no key update;
+  select * into w from _tidemark.waits where run = p_run;
+  if a.scheduled_at > p_scheduled_at then return null; end if;
 
-    if blocker = 'cancel' then
-      perform _tidemark.end_run(r.id, 'cancelled', null, null);
-    elsif r.lost_attempts >= p_max_lost then
-      perform _tidemark.end_run(r.id, 'failed', null,
-        format('%s: lost its worker or its database connection %s times in a row', r.step, r.lost_attempts));
-    elsif r.resume_at > clock_timestamp() + interval '100 milliseconds' and r.wait <> 'upstream' then
-      null; -- A spare wake must not cut a timer short.
-    elsif blocker is not null then
-      update _tidemark.runs
-      set state = 'waiting', wait = blocker, lease_until = null, resume_at = null, woken_at = null,
-        reported_at = clock_timestamp(), attempt_scheduled_at = p_scheduled_at, lost_attempts = r.lost_attempts,
-        queued_at = case when blocker = 'slot' then coalesce(queued_at, clock_timestamp()) end,
-        quota_claims = case when blocker = 'slot' then quota_claims end,
-        why = case blocker
-          when 'pause' then 'paused'
-          when 'turn' then 'waiting for another run of this partition'
-          else 'waiting for a slot of ' || pipeline end
-      where id = r.id;
-    else
-      if r.token is null or r.signature <> p_signature then
-        perform _tidemark.restart_run(id) from _tidemark.runs
-        where (pipeline, key) = (r.pipeline, r.key) and token is not null;
-      end if;
-      update _tidemark.runs
-      set state = 'running', token = coalesce(token, nextval('_tidemark.tokens')), signature = p_signature,
-        step = p_steps[cardinality(results) + 1], attempt = attempt + 1, attempt_scheduled_at = p_scheduled_at,
-        reported_at = null, lost_attempts = r.lost_attempts, lease_until = clock_timestamp() + p_lease,
-        wait = null, why = null, resume_at = null, queued_at = null, woken_at = null, awaits = null,
-        worked_ms = worked_ms + extract(epoch from idle) * 1000, started_at = coalesce(started_at, clock_timestamp())
-      where id = r.id;
-    end if;
-    select * into r from _tidemark.runs where id = p_run;
+  is_fit := _tidemark.may_work(r, p_definition);
+  has_other_steps := a.token is not null and a.signature <> p_definition ->> 'signature';
+  -- A run stays with the steps that it began with while a worker has them, or a rollout would restart it to and fro.
+  if (not is_fit and _tidemark.has_worker(r, null))
+    or (has_other_steps and _tidemark.has_worker(r, a.signature))
+    -- A step that has lost a worker goes on as an ordinary activity.
+    or (p_scheduled_at is null and a.reported_at is null)
+  then return json_build_object('state', 'elsewhere'); end if;
+
+  if a.reported_at is null then a.lost := a.lost + 1; end if;
+  if not is_fit or has_other_steps or a.token is null or coalesce(a.lease_until < clock_timestamp(), true) then
+    blocker := _tidemark.blocker(r);
   end if;
+  if not is_fit and blocker is distinct from 'cancel' then blocker := 'worker'; end if;
 
-  return (
-    select json_build_object(
-      'state', r.state, 'halt', b.state in ('cancelling', 'cancelled'), 'error', r.error, 'rows', r.row_count,
-      'why', r.why, 'resumeIn', ceil(extract(epoch from r.resume_at - clock_timestamp()) * 1000),
-      'attempt', r.attempt, 'token', r.token, 'live', r.live, 'replaces', r.replaces, 'results', r.results,
-      'inputs', r.inputs, 'counters', r.step_counters, 'keptBytes', r.kept_bytes, 'spent', r.spent,
-      'backfill', b.id, 'cause', b.cause, 'params', b.stages -> r.stage ->> 'params',
-      'requestedAt', floor(extract(epoch from b.starts_at) * 1000),
-      'now', floor(extract(epoch from clock_timestamp()) * 1000),
-      'loads', array(
-        select json_build_object(
-          'target', target, 'token', token, 'rows', row_count, 'fingerprint', fingerprint, 'version', version,
-          'params', params::text, 'inputs', inputs, 'backfill', backfill, 'invalidated', invalidated)
-        from _tidemark.ledger where (pipeline, key) = (r.pipeline, r.key)))
-    from _tidemark.backfills b where b.id = r.backfill);
+  if blocker = 'cancel' then
+    perform _tidemark.end_run(p_run, 'cancelled', null);
+  elsif a.lost >= p_max_lost then
+    perform _tidemark.end_run(p_run, 'failed',
+      format('%s: lost its worker or its database connection %s times in a row', a.step, a.lost));
+  elsif w.resume_at > clock_timestamp() + interval '100 milliseconds' and w.kind <> 'upstream' then
+    null; -- A spare wake must not cut a timer short.
+  elsif blocker is not null then
+    update _tidemark.attempts set scheduled_at = coalesce(p_scheduled_at, scheduled_at), lost = a.lost where run = p_run;
+    perform _tidemark.start_wait(p_run, blocker, _tidemark.why_blocked(r, blocker), null);
+  else
+    if has_other_steps then perform _tidemark.restart_run(p_run); end if;
+    if has_other_steps or a.token is null then
+      perform _tidemark.take_turns(r, (p_definition ->> 'batch')::integer);
+    end if;
+    update _tidemark.attempts
+    set number = number + 1, scheduled_at = coalesce(p_scheduled_at, scheduled_at), reported_at = null, lost = a.lost,
+      lease_until = clock_timestamp() + p_lease, woken_at = null, signature = p_definition ->> 'signature',
+      step = p_definition -> 'steps' ->> cardinality(results)
+    where run = p_run;
+    delete from _tidemark.waits where run = p_run;
+    update _tidemark.runs
+    set state = 'running', started_at = coalesce(started_at, clock_timestamp()),
+      -- The time between two steps is spent in the slot too.
+      worked_ms = worked_ms + case when a.lease_until > clock_timestamp()
+        then coalesce(extract(epoch from clock_timestamp() - a.reported_at) * 1000, 0) else 0 end
+    where id = p_run;
+  end if;
+  return _tidemark.describe_run(p_run);
 end $$;

@@ -11,7 +11,8 @@ declare
 begin
   perform from _tidemark.quotas where name = any (names) order by name for update;
   moment := clock_timestamp();
-  select * into r from _tidemark.runs where id = p_run and attempt = p_attempt and lease_until > moment;
+  select runs.* into r from _tidemark.runs join _tidemark.attempts a on a.run = runs.id
+  where id = p_run and a.number = p_attempt and a.lease_until > moment;
   if not found then return null; end if;
 
   select q.name, obstacle.*, array_agg(q.name) over () as names into refusal
@@ -21,21 +22,24 @@ begin
     select 'held', held_until from _tidemark.quotas where name = q.name
     union all
     -- A live run keeps its claim while it waits, and for a moment after each grant, for its next page.
-    select 'live', greatest(live.quota_claim_at, moment) + interval '250 milliseconds'
-    from _tidemark.runs live join _tidemark.backfills b on b.id = live.backfill
-    where not r.live and live.state in ('running', 'waiting') and q.name = any (live.quota_claims)
-      and b.state = 'active' and (live.state = 'waiting' or live.quota_claim_at > moment - interval '2 seconds')
+    select 'live', greatest(a.quota_claim_at, moment) + interval '250 milliseconds'
+    from _tidemark.attempts a
+    join _tidemark.runs live on live.id = a.run
+    join _tidemark.backfills b on b.id = live.backfill
+    where not r.live and q.name = any (a.quota_claims)
+      and b.state = 'active' and (live.state = 'waiting' or a.quota_claim_at > moment - interval '2 seconds')
   ) obstacle
   where obstacle.until > moment
   order by obstacle.until desc limit 1;
 
   if found then
-    update _tidemark.runs set quota_claims = refusal.names, quota_claim_at = refusal.until where id = p_run and live;
+    update _tidemark.attempts set quota_claims = refusal.names, quota_claim_at = refusal.until
+    where run = p_run and r.live;
     return json_build_object(
       'quota', refusal.name, 'cause', refusal.cause, 'waitMs', ceil(extract(epoch from refusal.until - moment) * 1000));
   end if;
 
-  update _tidemark.runs set quota_claim_at = moment where id = p_run and quota_claims is not null;
+  update _tidemark.attempts set quota_claim_at = moment where run = p_run and quota_claims is not null;
   with counted as (
     update _tidemark.quotas
     set granted = granted + p_amount, granted_bulk = granted_bulk + case when r.live then 0 else p_amount end

@@ -26,8 +26,11 @@ test('a plan runs or skips each selected partition exactly once, and runs nothin
     backfill: null,
     invalidated: null,
   };
-  const records = (periods: typeof month) =>
-    new Map(periods.map(({ key }) => [key, { loads: [load], unfinished: [] }]));
+  const records = (periods: typeof month) => ({
+    partitions: new Map([['', new Map(periods.map(({ key }) => [key, { loads: [load], unfinished: [] }]))]]),
+    members: [],
+    versions: [],
+  });
 
   const property = fc.property(
     some,
@@ -42,10 +45,12 @@ test('a plan runs or skips each selected partition exactly once, and runs nothin
           ['source', records(sources)],
           ['built', records(done)],
         ]),
+        NOW,
       );
       const paramsOf = () => ({ given: {}, canonical: '{}' });
-      const planner = new Planner({ ledger, now: NOW, reverse, concurrency: undefined, paramsOf });
-      const wish = { pipeline: built, periods, reloads: () => rerun };
+      const planner = new Planner({ ledger, reverse, concurrency: undefined, paramsOf });
+      const selected = periods.map((period) => ({ pipeline: built, member: '', period }));
+      const wish = { pipeline: built, partitions: selected, reloads: () => rerun, need: 'load' };
       const upstream = widen ? planner.upstream(wish, [source], false) : [];
       const { run, skipped, overwrites } = planner.stage(wish);
 

@@ -7,7 +7,7 @@ import { isoOfBound } from '../../../src/core/time/units.js';
 
 const SINCE = { hour: '1970-01-02T00', day: '1970-01-02', week: '1970-W02', month: '1970-02' };
 const calendar = (unit: keyof typeof SINCE, zone = 'UTC', settle = 0) =>
-  new Calendar(unit, zone, SINCE[unit], settle);
+  new Calendar(unit, zone, SINCE[unit], { settle });
 const at = Date.parse;
 const NY = 'America/New_York';
 
@@ -99,7 +99,7 @@ describe('partitions', () => {
 describe('a selection', () => {
   const days = calendar('day');
   const select = (selection: object, now = '2026-07-01T00:00Z') =>
-    candidates(days, selection, at(now)).map(({ key }) => key);
+    candidates({ calendar: days }, selection, at(now)).map(({ key }) => key);
 
   test('counts both ends of a range, and each key once', () => {
     expect(select({ from: '2025-01-01', to: '2026-06-30' })).toHaveLength(546);
@@ -121,9 +121,9 @@ describe('a selection', () => {
       );
     }
     expect(() => select({ to: '2025-01-01' })).toThrow('Say which partitions');
-    expect(() => candidates(calendar('hour'), { from: '1971-01-01T00' }, at('2026-01-01'))).toThrow(
-      'at most 200,000',
-    );
+    expect(() =>
+      candidates({ calendar: calendar('hour') }, { from: '1971-01-01T00' }, at('2026-01-01')),
+    ).toThrow('at most 200,000');
   });
 });
 

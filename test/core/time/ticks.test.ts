@@ -4,13 +4,7 @@ import { Cron } from '../../../src/core/time/cron.js';
 import { dueAt } from '../../../src/core/time/deadline.js';
 import { pipeline } from '../../../src/core/define/builder.js';
 import type { PipelineOptions } from '../../../src/core/define/pipeline.js';
-import {
-  deployedSchedule,
-  keysOf,
-  nextTicks,
-  scheduleWarnings,
-  ticksOwed,
-} from '../../../src/core/time/ticks.js';
+import { deployedSchedule, nextTicks, scheduleWarnings, ticksOwed } from '../../../src/core/time/ticks.js';
 
 const at = Date.parse;
 const define = (options: PipelineOptions) => pipeline('p', options).run('work', () => {});
@@ -20,7 +14,7 @@ const dailyIn = (zone: string, schedule: string) =>
 /** What the ticks between two instants answer for, a list of keys each. */
 function loads(subject: ReturnType<typeof define>, deployed: string, until: string) {
   const ticks = ticksOwed(subject.calendar, deployedSchedule(subject, at(deployed)), at(until));
-  return ticks.map((tick) => keysOf(subject.calendar, tick));
+  return ticks.map((tick) => subject.calendar.between(tick.start, tick.end).map(({ key }) => key));
 }
 
 describe('cron', () => {
@@ -72,7 +66,7 @@ describe('ticks', () => {
     const now = at('2024-11-02T12:00Z');
     expect(nextTicks(subject, deployedSchedule(subject, now), now).map(({ loads }) => loads)).toEqual([
       ['2024-11-02'],
-      ['2024-11-02'],
+      [],
       ['2024-11-03'],
     ]);
   });
@@ -107,9 +101,10 @@ describe('ticks', () => {
     const after = deployedSchedule(edited, at('2025-03-01T09:05Z'), before);
     expect(after.watermark).toBe(before.watermark);
     expect(ticksOwed(edited.calendar, after, at('2025-03-01T09:06Z'))).toEqual([]);
-    expect(nextTicks(edited, after, at('2025-03-01T09:05Z'), 2).map(({ loads }) => loads)).toEqual([
+    expect(nextTicks(edited, after, at('2025-03-01T09:05Z')).map(({ loads }) => loads)).toEqual([
       ['2025-02-28'],
       ['2025-03-01'],
+      ['2025-03-02'],
     ]);
   });
 
@@ -140,5 +135,5 @@ test.for([
     schedule: { cron: '@daily', zone },
     deadline,
   });
-  expect(dueAt(subject.deadline!, subject.calendar.parse('2025-03-08'))).toBe(at(due));
+  expect(dueAt(subject.calendar, subject.deadline!, subject.calendar.parse('2025-03-08'))).toBe(at(due));
 });

@@ -1,0 +1,73 @@
+import { parseMembers, type Each } from '../src/core/define/members.js';
+import type { Pipeline } from '../src/core/define/pipeline.js';
+import { describeError } from '../src/core/errors.js';
+import type { Redactor } from '../src/core/redact.js';
+import { someOf, truncate } from '../src/core/text.js';
+import { HOUR, SECOND } from '../src/core/time/duration.js';
+import { raiseAlert } from '../src/store/alerts.js';
+import { lock, now as readClock, type Database, type Db } from '../src/store/database.js';
+import { ENGINE, recordEvent } from '../src/store/events.js';
+import { saveMembers } from '../src/store/members.js';
+import type { Dependencies } from './dependencies.js';
+
+const TIMEOUT = 30 * SECOND;
+
+/** A pipeline's members, or why its function gave none. */
+export type MemberAnswer = string[] | { error: string };
+
+export async function askMembers({ members }: Each, db: Database, redactor: Redactor): Promise<MemberAnswer> {
+  if (typeof members !== 'function') return [...members];
+  const signal = AbortSignal.timeout(TIMEOUT);
+  const timeout = new Promise<never>((_, reject) => {
+    signal.addEventListener('abort', () => reject(new Error(`No answer after ${TIMEOUT / SECOND}s`)));
+  });
+  try {
+    const asking = members({
+      query: (text, values) =>
+        db.transaction((session) => session.plainQuery(text, values), {
+          readOnly: true,
+          rollBack: true,
+          signal,
+        }),
+      fetch: (input, init) => fetch(input, { signal, ...init }),
+    });
+    return parseMembers(await Promise.race([asking, timeout]));
+  } catch (error) {
+    return { error: truncate(redactor.hide(describeError(error)), 500).replaceAll('\0', '') };
+  } finally {
+    timeout.catch(() => {});
+  }
+}
+
+/** Stores an answer, and says what it changed. After an error the last list stays, with an alert. */
+export function applyMembers(
+  db: Db,
+  name: string,
+  answer: MemberAnswer,
+): Promise<{ changes: string[]; warning?: string }> {
+  return db.transaction(async (session) => {
+    if ('error' in answer) {
+      const warning = `${name}: each gave no members, so the last list stays: ${answer.error}`;
+      const id = `${name}:${Math.floor((await readClock(session)) / HOUR)}`;
+      await raiseAlert(session, { id, kind: 'members_failed', pipeline: name, text: warning });
+      return { changes: [], warning };
+    }
+    await lock(session, `members ${name}`);
+    const { joined, left } = await saveMembers(session, name, answer);
+    const changes: string[] = [];
+    if (joined.length > 0) changes.push(`Add to the members of ${name}: ${someOf(joined, 10)}`);
+    if (left.length > 0) changes.push(`Remove from the members of ${name}: ${someOf(left, 10)}`);
+    return { changes };
+  });
+}
+
+/** Asks a pipeline's function for its members. A list changes only with a deploy. */
+export async function refreshMembers(
+  { db, dataDb, redactor }: Dependencies,
+  { name, each }: Pipeline,
+): Promise<void> {
+  if (typeof each?.members !== 'function') return;
+  const { changes } = await applyMembers(db, name, await askMembers(each, dataDb, redactor));
+  for (const detail of changes)
+    await recordEvent(db, { ...ENGINE, action: 'members', pipeline: name, detail });
+}

@@ -1,0 +1,58 @@
+// Stores the work that the engine starts by itself, as a small backfill of live runs.
+import type { Pipeline } from '../src/core/define/pipeline.js';
+import type { LedgerView } from '../src/core/plan/ledger-view.js';
+import type { Routine } from '../src/core/plan/routine.js';
+import { groupIntoSpans } from '../src/core/plan/spans.js';
+import { createBackfill, newBackfillId, stageOf, type BackfillRow } from '../src/store/backfills.js';
+import type { Session } from '../src/store/database.js';
+import { registrations, revisionFor } from '../src/store/pipelines.js';
+
+export interface Occasion {
+  kind: 'tick' | 'upstream';
+  reason: string;
+  at: number;
+}
+
+/** `wanted` is oldest first. Undefined if it is empty. */
+export async function queueRoutine(
+  session: Session,
+  pipeline: Pipeline,
+  wanted: Routine[],
+  ledger: LedgerView,
+  { kind, reason, at }: Occasion,
+): Promise<BackfillRow | undefined> {
+  if (wanted.length === 0) return undefined;
+  const { name, calendar } = pipeline;
+  // It is planned for what is deployed, whatever this worker has.
+  const deployed = (await registrations(session, [name])).get(name)!;
+  const revision = deployed.revision || (await revisionFor(session, pipeline));
+
+  const partitions = wanted.map((partition) => ({
+    ...partition.period,
+    member: partition.member,
+    need: partition.need,
+    replaces: ledger.latestToken(partition),
+    expiresAt: calendar.expiresAt(partition.period),
+  }));
+  // Newest first, since that is the one with a deadline, unless each is built on the one before.
+  const ordered = pipeline.afterPrevious ? partitions : partitions.toSorted((a, b) => b.start - a.start);
+  return createBackfill(session, {
+    id: newBackfillId(kind),
+    pipeline: name,
+    cause: 'schedule',
+    stages: [stageOf(pipeline, deployed.concurrency, {})],
+    skipped: [],
+    actor: 'schedule',
+    reason,
+    maxFailures: 0,
+    startsAt: at,
+    runs: groupIntoSpans(ordered, pipeline.batch ?? 1).map((span) => ({
+      stage: 0,
+      pipeline: name,
+      revision,
+      member: span[0]!.member,
+      live: true,
+      partitions: span,
+    })),
+  });
+}

@@ -1,0 +1,77 @@
+// The last phase of a write: what the ledger is to say of each partition of a span.
+import { labelFor } from '../../src/core/plan/dependencies.js';
+import { digestOf, type LedgerView } from '../../src/core/plan/ledger-view.js';
+import type { Inputs } from '../../src/core/plan/records.js';
+import type { StepOutcome } from '../../src/protocol.js';
+import * as attempts from '../../src/store/attempts.js';
+import type { Db } from '../../src/store/database.js';
+import type { Attempt } from './attempt.js';
+
+/** Stands for the inputs of a load whose upstream changed under it. It equals no digest, so the load is stale. */
+const UNKNOWN = 'changed while it was read';
+
+export type WriteOutcome =
+  Pick<attempts.Loaded, 'key' | 'result' | 'entries'> | { key: string; error: string };
+
+export interface SpanWrite {
+  version: number;
+  /** Canonical JSON. */
+  params: string;
+  /** One for each partition of the span. */
+  partitions: WriteOutcome[];
+}
+
+/** Updates the ledger and ends the span. It belongs in the transaction that wrote the rows. */
+export async function recordLoad(db: Db, attempt: Attempt, write: SpanWrite): Promise<attempts.AfterSpan> {
+  const { pipeline, claim } = attempt;
+  const ledger = pipeline.dependencies.length > 0 ? await attempt.readLedger(db) : undefined;
+  const byKey = new Map(write.partitions.map((outcome) => [outcome.key, outcome]));
+  let previous: string[] | undefined;
+
+  const outcomes = claim.partitions.map((period): attempts.Loaded | attempts.Outcome => {
+    const outcome = byKey.get(period.key)!;
+    if ('error' in outcome) return { key: period.key, error: attempt.printable(outcome.error) };
+    const { key, result, entries } = outcome;
+    const inputs = ledger ? inputsOf(attempt, period, ledger) : {};
+    // Within a span, the partition before it is the one that this very write has made.
+    if (pipeline.afterPrevious && previous) inputs[pipeline.name] = digestOf(previous);
+    previous = entries.map(
+      ({ fingerprint = null }) => `${labelFor({ period, member: claim.member })} ${fingerprint}`,
+    );
+
+    const rows =
+      pipeline.outputs.length > 0 ? entries.reduce((total, entry) => total + entry.rows!, 0) : undefined;
+    return {
+      key,
+      result,
+      entries,
+      rows,
+      inputs,
+      wasOpen: claim.readAt < pipeline.calendar.completeAt(period),
+    };
+  });
+  return attempts.recordLoad(db, attempt.report(), {
+    version: write.version,
+    params: write.params,
+    outcomes,
+  });
+}
+
+/** What the run found before it read. If that has changed since, there is no telling which rows it saw. */
+function inputsOf(attempt: Attempt, period: attempts.ClaimedPartition, ledger: LedgerView): Inputs {
+  const { inputs = {}, changes = {} } = period.basis ?? {};
+  const now = ledger.changes(attempt.partitionOf(period));
+  const known = (upstream: string): boolean => (changes[upstream] ?? now[upstream]) === now[upstream];
+  return Object.fromEntries(
+    Object.entries(inputs).map(([upstream, digest]) => [upstream, known(upstream) ? digest : UNKNOWN]),
+  );
+}
+
+/** Tells the workflow what became of a span. */
+export function outcomeOfSpan({ pipeline, log }: Attempt, after: attempts.AfterSpan): StepOutcome {
+  if (after.state === 'unfinished') return { kind: 'next', step: pipeline.steps[0]!.name };
+  const [rows, error] = [after.rows ?? undefined, after.error ?? undefined];
+  if (error === undefined) log.info('done', { rows });
+  else log.error('failed', { error });
+  return { kind: 'end', state: after.state, rows, error };
+}

@@ -1,0 +1,42 @@
+import type { Forecast, PlanStage } from '../api/reports.js';
+import { labelOf } from '../define/members.js';
+import { plural, someOf } from '../text.js';
+import type { Calendar } from '../time/calendar.js';
+
+/** Warns of partitions that the source will forget before their turn comes. */
+export function expiryWarnings(
+  stages: { stage: PlanStage; calendar: Calendar }[],
+  startsAt: number,
+  forecast: Forecast,
+): string[] {
+  const total = stages.reduce((sum, { stage }) => sum + stage.run.length, 0);
+  let before = 0;
+  return stages.flatMap(({ stage, calendar }) => {
+    const offset = before;
+    before += stage.run.length;
+    if (calendar.availableFor === Infinity) return [];
+    const late = stage.run.filter(({ start, end }, index) => {
+      const expiresAt = calendar.expiresAt({ start: Date.parse(start), end: Date.parse(end) });
+      return expiresAt <= timeAt((offset + index) / total, startsAt, forecast);
+    });
+    if (late.length === 0) return [];
+    const labels = someOf(late.map(({ key, member }) => labelOf(key, member)));
+    return [
+      `${stage.pipeline}: ${plural(late.length, 'partition')} will expire before their turn, and won't be loaded: ${labels}`,
+    ];
+  });
+}
+
+/** About when this share of the work will have been done. */
+function timeAt(share: number, startsAt: number, { quotas, finishesAt }: Forecast): number {
+  const atEvenPace = startsAt + share * (Date.parse(finishesAt) - startsAt);
+  const bound = quotas
+    .filter(({ windowCount }) => windowCount > 0)
+    .toSorted((a, b) => b.windowCount - a.windowCount)[0];
+  // Under a quota the work comes in bursts, one to a window.
+  let sent = 0;
+  const window = bound?.windows.find(({ requests }) => (sent += requests) > share * bound.requests);
+  return window && bound!.windowCount > 1
+    ? Date.parse(window.start)
+    : Math.max(atEvenPace, Date.parse(window?.start ?? '') || 0);
+}

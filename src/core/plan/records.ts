@@ -1,0 +1,54 @@
+// What the database knows of a pipeline. `LedgerView` derives every state from it.
+
+/** For each upstream pipeline, a digest of the rows that a partition is built on. */
+export type Inputs = Record<string, string>;
+
+/** A ledger entry: what one target holds for one partition. */
+export interface Load {
+  target: string;
+  token: number;
+  rows: number | null;
+  fingerprint: string | null;
+  version: number;
+  /** Canonical JSON. Null for adopted rows. */
+  params: string | null;
+  inputs: Inputs | null;
+  backfill: string | null;
+  invalidated: string | null;
+  /** When its run began to read. Null for adopted rows and the first release's loads. */
+  readAt: number | null;
+  /** It was read before the partition was complete. */
+  wasOpen: boolean;
+  /** When its fingerprint last changed. */
+  changedAt: number | null;
+}
+
+export interface UnfinishedRun {
+  state: 'pending' | 'running' | 'waiting';
+  wait: string | null;
+  why: string | null;
+  /** One that is paused, or set to start later, doesn't count as live. */
+  live: boolean;
+  hasRead: boolean;
+}
+
+export interface PartitionRecord {
+  loads: Load[];
+  unfinished: readonly UnfinishedRun[];
+  /** Set when its latest run failed. */
+  failure?: { error: string; backfill: string };
+}
+
+export interface Member {
+  name: string;
+  joinedAt: number;
+}
+
+export interface PipelineRecord {
+  /** By member, then by key. */
+  partitions: Map<string, Map<string, PartitionRecord>>;
+  /** The present members, for a pipeline with `each`. */
+  members: Member[];
+  /** When each version was deployed, oldest first, for a pipeline whose partitions expire. */
+  versions: { version: number; at: number }[];
+}

@@ -1,0 +1,80 @@
+// What the engine loads by itself: at a tick, and after an upstream's live load.
+import type { PlanStage } from '../api/reports.js';
+import type { Pipeline } from '../define/pipeline.js';
+import type { Period } from '../time/calendar.js';
+import { periodsOfTick, reloadsFrom, type Tick } from '../time/ticks.js';
+import { labelFor, uniquePartitions, type PartitionRef } from './dependencies.js';
+import { dependentsOf, restOfChains } from './dependents.js';
+import type { LedgerView } from './ledger-view.js';
+import { uniquePeriods } from './selection.js';
+
+export interface Routine extends PartitionRef {
+  need: PlanStage['need'];
+}
+
+/** A live load of an upstream partition. */
+export interface News extends PartitionRef {
+  /** It was the partition's first load, or its first complete one. */
+  isFirst: boolean;
+}
+
+/** What a tick loads, oldest first. `partial` are earlier partitions that some member read while they were open. */
+export function planTick(pipeline: Pipeline, tick: Tick, partial: Period[], ledger: LedgerView): Routine[] {
+  const periods = periodsOfTick(pipeline, tick);
+  const from = reloadsFrom(pipeline, tick);
+  const ownKeys = new Set(periods.map(({ key }) => key));
+  const members = ledger.members(pipeline);
+  return uniquePeriods([...partial, ...periods])
+    .flatMap((period) => {
+      const need = period.start >= from ? 'read' : 'load';
+      return members.map((member): Routine => ({ pipeline, member, period, need }));
+    })
+    .filter((partition) => {
+      if (partition.need === 'read' || ledger.isPartial(partition)) return true;
+      return ownKeys.has(partition.period.key) && !ledger.isLoaded(partition);
+    })
+    .filter((partition) => isWorthQueueing(ledger, partition));
+}
+
+/** What `schedule: 'upstream'` loads, oldest first: what the news has just made ready or stale. */
+export function planFollowUp(pipeline: Pipeline, news: News[], ledger: LedgerView): Routine[] {
+  const readersOf = (items: News[]): PartitionRef[] =>
+    pipeline.after.flatMap(({ name }) =>
+      dependentsOf(
+        ledger,
+        pipeline,
+        items.filter((item) => item.pipeline.name === name),
+      ),
+    );
+  const justReady = new Set(readersOf(news.filter(({ isFirst }) => isFirst)).map(labelFor));
+  const loadableUntil = pipeline.calendar.loadableUntil(ledger.now);
+
+  const direct = uniquePartitions(readersOf(news)).filter((partition) => {
+    if (partition.period.end > loadableUntil) return false;
+    if (ledger.isLoaded(partition))
+      return ledger.whyStale(partition) !== undefined || ledger.needsFinalLoad(partition);
+    // One that was ready before, and that nobody asked for, is history.
+    const isOpen = ledger.now < pipeline.calendar.completeAt(partition.period);
+    return isOpen || justReady.has(labelFor(partition)) || ledger.record(partition).failure !== undefined;
+  });
+  const later = pipeline.afterPrevious ? restOfChains(ledger, direct) : [];
+
+  const queued = new Set<string>();
+  const isOnItsWay = (upstream: PartitionRef): boolean =>
+    upstream.pipeline === pipeline &&
+    (queued.has(labelFor(upstream)) || ledger.record(upstream).unfinished.some(({ live }) => live));
+  return uniquePartitions([...direct, ...later]).flatMap((partition): Routine[] => {
+    const routine: Routine = { ...partition, need: 'done' };
+    if (!ledger.lacks(partition).every(isOnItsWay) || !isWorthQueueing(ledger, routine)) return [];
+    queued.add(labelFor(partition));
+    return [routine];
+  });
+}
+
+function isWorthQueueing(ledger: LedgerView, partition: Routine): boolean {
+  if (ledger.isExpired(partition) || ledger.lacks(partition).some(({ isLost }) => isLost)) return false;
+  // A live run that has begun to read can't bring what has changed since, nor the rest of an open partition.
+  const willDo = (hasRead: boolean): boolean =>
+    !hasRead || (partition.need === 'load' && !partition.pipeline.calendar.open);
+  return !ledger.record(partition).unfinished.some(({ live, hasRead }) => live && willDo(hasRead));
+}

@@ -1,0 +1,35 @@
+/** A partition that is to be loaded. Its bounds may be in any form, as long as equal instants are equal. */
+interface Adjoinable {
+  member?: string;
+  start: number | string;
+  end: number | string;
+}
+
+/**
+ * Groups partitions into runs of at most `batch` that are adjacent and of one member.
+ * Each member's partitions keep their order, be it oldest or newest first, and members take turns.
+ */
+export function groupIntoSpans<T extends Adjoinable>(partitions: readonly T[], batch: number): T[][] {
+  const byMember = new Map<string | undefined, T[][]>();
+  for (const partition of partitions) {
+    let spans = byMember.get(partition.member);
+    if (!spans) byMember.set(partition.member, (spans = []));
+    const span = spans.at(-1);
+    const latest = span?.at(-1);
+    const adjoins = latest?.end === partition.start || latest?.start === partition.end;
+    if (span && adjoins && span.length < batch) span.push(partition);
+    else spans.push([partition]);
+  }
+
+  const rounds: T[][][] = [];
+  for (const spans of byMember.values()) {
+    for (const [round, span] of spans.entries()) (rounds[round] ??= []).push(span);
+  }
+  return rounds.flat();
+}
+
+/** A span's oldest and newest partition. */
+export function endsOf<T extends Adjoinable>(span: readonly T[]): [first: T, last: T] {
+  const [one, other] = [span[0]!, span.at(-1)!];
+  return one.start <= other.start ? [one, other] : [other, one];
+}

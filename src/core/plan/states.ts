@@ -1,0 +1,46 @@
+import type { PartitionStatus } from '../api/reports.js';
+import { withMember } from '../define/members.js';
+import type { Calendar } from '../time/calendar.js';
+import { formatDuration } from '../time/duration.js';
+import type { PartitionRef } from './dependencies.js';
+import type { LedgerView } from './ledger-view.js';
+
+export function whyExpired({ snapshot, availableFor, unit }: Calendar): string {
+  return snapshot
+    ? `a snapshot can be taken only within its own ${unit}`
+    : `the source keeps it for only ${formatDuration(availableFor)}`;
+}
+
+/** The one place that decides a partition's state. */
+export function statusOf(ledger: LedgerView, partition: PartitionRef): PartitionStatus {
+  const { unfinished, failure } = ledger.record(partition);
+  const loads = ledger.loads(partition);
+  const status: PartitionStatus = { key: partition.period.key, state: 'missing', rows: null };
+  withMember(status, partition.member);
+  for (const { rows } of loads) if (rows !== null) status.rows = (status.rows ?? 0) + rows;
+  if (failure) status.error = failure.error;
+
+  const waitsFor = unfinished.find(({ why }) => why !== null)?.why ?? undefined;
+  const isExpired = ledger.isExpired(partition);
+  const become = (state: PartitionStatus['state'], why?: string): PartitionStatus => {
+    status.state = state;
+    if (why !== undefined) status.why = why;
+    return status;
+  };
+
+  if (unfinished.some(({ state }) => state === 'running')) return become('running');
+  if (loads.length > 0) {
+    if (waitsFor !== undefined) status.reloadWaits = waitsFor;
+    const whyStale = ledger.whyStale(partition);
+    if (whyStale === undefined && !ledger.isPartial(partition)) return become('done');
+    if (isExpired) status.beyondReloading = true;
+    const why = (whyStale ?? 'read before it was complete') + (isExpired ? '; beyond reloading' : '');
+    return become(whyStale === undefined ? 'partial' : 'stale', why);
+  }
+  // What a run has read in time may still be written.
+  if (isExpired && !unfinished.some(({ hasRead }) => hasRead)) {
+    return become('lost', whyExpired(partition.pipeline.calendar));
+  }
+  if (unfinished.length > 0) return become('waiting', waitsFor ?? 'queued');
+  return failure ? become('failed') : status;
+}

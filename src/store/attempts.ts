@@ -1,0 +1,268 @@
+// What a worker says to the database on behalf of one attempt at a step.
+import type { PlanStage, RunRecord } from '../core/api/reports.js';
+import type { Cause } from '../core/define/context.js';
+import { ledgerTargets, shapeOf, type Pipeline, type Shape } from '../core/define/pipeline.js';
+import { LIMITS } from '../core/limits.js';
+import type { Inputs } from '../core/plan/records.js';
+import type { Period } from '../core/time/calendar.js';
+import type { Db } from './database.js';
+
+/** Every write on an attempt's behalf names it, and changes nothing once another has started. */
+export interface AttemptId {
+  run: number;
+  attempt: number;
+}
+
+/** A later attempt has taken over, or the run has ended. */
+export class Superseded extends Error {
+  override name = 'Superseded';
+
+  constructor() {
+    super('A newer attempt has taken over this run');
+  }
+}
+
+/** What the current step has been through, over its attempts. */
+export interface StepCounters {
+  failures?: number;
+  /** 429s since it last got further. */
+  refusals?: number;
+  /** The most answers that one attempt has got through. */
+  depth?: number;
+  /** Requests since it last got further. */
+  fruitless?: number;
+  notReadySince?: number;
+}
+
+/** What a partition is built on, taken before the first read. The first release's runs have no `changes`. */
+export interface Basis {
+  inputs: Inputs;
+  changes?: Inputs;
+}
+
+export interface ClaimedPartition extends Period {
+  replaces: number | null;
+  need: PlanStage['need'];
+  basis: Basis | null;
+}
+
+export interface WorkingClaim {
+  state: 'running';
+  uid: string;
+  member: string;
+  attempt: number;
+  /** Attempts in a row, just before this one, that never reported. */
+  lost: number;
+  token: number;
+  /** The same until the run starts over, and never used for anything else. */
+  writeId: string;
+  live: boolean;
+  /** The span that it has the turn of, oldest first. */
+  partitions: ClaimedPartition[];
+  /** Whether that is all that the run was planned to load. */
+  isWhole: boolean;
+  results: string[];
+  counters: StepCounters;
+  keptBytes: number;
+  spent: Record<string, number>;
+  backfill: string;
+  cause: Cause;
+  /** As given, in JSON. */
+  params: string;
+  requestedAt: number;
+  readAt: number;
+  now: number;
+  loads: { key: string; target: string; rows: number | null; fingerprint: string | null }[];
+}
+
+export interface EndedRun {
+  state: 'done' | 'failed' | 'cancelled';
+  halt: boolean;
+  error?: string | null;
+  rows?: number | null;
+}
+
+export type Claim =
+  | WorkingClaim
+  | { state: 'waiting'; why: string; resumeIn: number | null }
+  /** Another worker should do it, or an ordinary activity. */
+  | { state: 'elsewhere' }
+  | EndedRun;
+
+/** `unfinished`: it has partitions left, and starts over with those. */
+export type AfterSpan = EndedRun | { state: 'unfinished' };
+
+/** An attempt, with what it cost. `spent` is the run's total so far. */
+export interface Report extends AttemptId {
+  requests: number;
+  spent: Record<string, number>;
+  workedMs: number;
+}
+
+/** An upstream's partitions that start in [start, end). A null member means all. */
+export interface Awaited {
+  pipeline: string;
+  member: string | null;
+  start: string;
+  end: string;
+}
+
+export interface Pause {
+  wait: 'quota' | 'retry' | 'source' | 'upstream';
+  why: string;
+  ms: number;
+  counters: StepCounters;
+  keepAnswers: boolean;
+  /** It waits for something that concerns only its member, so other members' runs may start meanwhile. */
+  isMembersOwn?: boolean;
+  /** It is woken early once the `upstreamMark` of these differs from `mark`. */
+  awaits?: Awaited[];
+  mark?: string;
+}
+
+/** How one partition of a span ended. */
+export type Outcome =
+  { key: string; result: NonNullable<RunRecord['result']> } | { key: string; error: string };
+
+export interface LedgerEntry {
+  target: string;
+  rows?: number;
+  fingerprint?: string;
+}
+
+/** A partition whose rows are written, with what the ledger is to say of it. */
+export interface Loaded {
+  key: string;
+  result: NonNullable<RunRecord['result']>;
+  entries: LedgerEntry[];
+  rows: number | undefined;
+  inputs: Inputs;
+  wasOpen: boolean;
+}
+
+/** A pipeline as a worker has it. */
+export interface Definition {
+  shape: Shape;
+  /** A run's saved results fit only the definition whose signature they have. */
+  signature: string;
+  steps: string[];
+  batch: number;
+}
+
+export function definitionOf(pipeline: Pipeline): Definition {
+  const steps = pipeline.steps.map(({ name }) => name);
+  const signed = [pipeline.version, steps, ledgerTargets(pipeline)];
+  return {
+    shape: shapeOf(pipeline),
+    // Without `batch` it is the first release's, whose runs may still be under way.
+    signature: JSON.stringify(pipeline.batch === undefined ? signed : [...signed, 'batch']),
+    steps,
+    batch: pipeline.batch ?? 1,
+  };
+}
+
+export interface ClaimRequest {
+  run: number;
+  /** The name of the workflow that asks. */
+  workflow: string;
+  /** Undefined if this worker's config lacks it. */
+  pipeline: Pipeline | undefined;
+  /** Temporal's time for the attempt. Undefined for a local activity. */
+  scheduledAt: number | undefined;
+  lease: number;
+}
+
+export async function claimRun(db: Db, request: ClaimRequest): Promise<Claim> {
+  const { run, workflow, pipeline, scheduledAt, lease } = request;
+  const [row] = await db.query<{ claim: Claim | null }>(
+    'select _tidemark.claim_run($1, $2, $3, $4, $5, $6) as claim',
+    [
+      run,
+      workflow,
+      pipeline ? definitionOf(pipeline) : {},
+      scheduledAt === undefined ? null : new Date(scheduledAt),
+      `${lease} ms`,
+      LIMITS.lostAttempts,
+    ],
+  );
+  if (!row?.claim) throw new Superseded();
+  return row.claim;
+}
+
+/** Runs a statement whose first values are the attempt's, and that returns a row only if it is current. */
+async function fenced(db: Db, id: AttemptId, text: string, values: unknown[] = []): Promise<void> {
+  const rows = await db.query(text, [id.run, id.attempt, ...values]);
+  if (rows.length === 0) throw new Superseded();
+}
+
+/** Ends an attempt and, in the same statement, evaluates `action`, in which `$1` is the run and `$2` the report. */
+async function reporting<Answer>(
+  db: Db,
+  report: Report,
+  action: string,
+  values: unknown[] = [],
+): Promise<Answer> {
+  const [row] = await db.query<{ answer: Answer | null }>(
+    `select ${action} as answer where _tidemark.report_attempt($2)`,
+    [report.run, JSON.stringify(report), ...values],
+  );
+  if (!row || row.answer === null) throw new Superseded();
+  return row.answer;
+}
+
+export async function renewLease(db: Db, id: AttemptId, lease: number): Promise<void> {
+  await fenced(
+    db,
+    id,
+    `update _tidemark.attempts set lease_until = clock_timestamp() + $3
+     where run = $1 and number = $2 and reported_at is null and lease_until > clock_timestamp() + interval '1 second'
+     returning run`,
+    [`${lease} ms`],
+  );
+}
+
+export async function recordBases(db: Db, id: AttemptId, bases: Record<string, Basis>): Promise<void> {
+  await fenced(db, id, 'select 1 where _tidemark.record_bases($1, $2, $3)', [bases]);
+}
+
+export async function finishStep(db: Db, report: Report, result: string): Promise<void> {
+  await reporting(db, report, '_tidemark.finish_step($1, $3)', [result]);
+}
+
+/** Ends an attempt at no cost to the run, which keeps its slot and its answers for the next. */
+export async function handOver(db: Db, report: Report): Promise<void> {
+  await reporting(db, report, '$1::bigint');
+}
+
+export async function pauseRun(db: Db, report: Report, pause: Pause): Promise<void> {
+  await reporting(db, report, '_tidemark.pause_run($1, $3)', [pause]);
+}
+
+/** Fails every partition that the run has left. */
+export async function failRun(db: Db, report: Report, error: string): Promise<void> {
+  await reporting(db, report, `_tidemark.end_run($1, 'failed', $3)`, [error]);
+}
+
+/** Ends partitions that the run won't write: they have failed, or another run did their work. */
+export function endPartitions(db: Db, report: Report, outcomes: Outcome[]): Promise<AfterSpan> {
+  return reporting(db, report, '_tidemark.end_partitions($1, $3, null)', [JSON.stringify(outcomes)]);
+}
+
+/** Takes the span's write lock, ending the session of any predecessor that still writes. */
+export async function lockWrite(db: Db, id: AttemptId): Promise<void> {
+  await fenced(db, id, 'select 1 where _tidemark.lock_write($1, $2)');
+}
+
+export async function assertCurrent(db: Db, id: AttemptId): Promise<void> {
+  await fenced(db, id, 'select 1 where _tidemark.is_current($1, $2)');
+}
+
+/** Updates the ledger and ends the span. It belongs in the transaction that wrote the rows. */
+export function recordLoad(
+  db: Db,
+  report: Report,
+  load: { version: number; params: string; outcomes: (Loaded | Outcome)[] },
+): Promise<AfterSpan> {
+  const values = [JSON.stringify(load.outcomes), load.version, load.params];
+  return reporting(db, report, '_tidemark.record_load($1, $3, $4, $5)', values);
+}

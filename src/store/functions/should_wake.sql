@@ -1,0 +1,14 @@
+-- Whether a run that holds no slot would find things changed if it claimed again.
+create function _tidemark.should_wake(r _tidemark.runs) returns boolean language plpgsql stable as $$
+declare
+  w _tidemark.waits;
+begin
+  select * into w from _tidemark.waits where run = r.id;
+  -- Its workflow may believe that it waits, after a restore or a stray attempt.
+  if not found then return true; end if;
+  if w.kind in ('pause', 'turn', 'slot', 'place') then return _tidemark.blocker(r) is distinct from w.kind; end if;
+  if exists (select from _tidemark.backfills where id = r.backfill and state = 'cancelling') then return true; end if;
+  if w.kind = 'worker' then return _tidemark.has_worker(r, null); end if;
+  -- The first release's waits for an upstream have no mark.
+  return w.kind = 'upstream' and (w.mark is null or w.mark <> _tidemark.upstream_mark(w.awaits));
+end $$;

@@ -1,0 +1,57 @@
+import type { Member } from '../core/plan/records.js';
+import type { Db } from './database.js';
+
+/** The present ones, by name. */
+export function readMembers(db: Db, pipeline: string): Promise<Member[]> {
+  return db.query(
+    `select name, date_part('epoch', joined_at) * 1000 as "joinedAt" from _tidemark.members
+     where pipeline = $1 and left_at is null order by name collate "C"`,
+    [pipeline],
+  );
+}
+
+/** Every pipeline's present members. */
+export async function readAllMembers(db: Db): Promise<Map<string, string[]>> {
+  const rows = await db.query<{ pipeline: string; names: string[] }>(
+    `select pipeline, array_agg(name order by name collate "C") as names from _tidemark.members
+     where left_at is null group by pipeline`,
+  );
+  return new Map(rows.map(({ pipeline, names }) => [pipeline, names]));
+}
+
+/** Those who have left too. */
+export async function everyMember(db: Db, pipeline: string): Promise<string[]> {
+  const rows = await db.query<{ name: string }>('select name from _tidemark.members where pipeline = $1', [
+    pipeline,
+  ]);
+  return rows.map(({ name }) => name);
+}
+
+/** Makes these the present members. The first ones count as having always been there. */
+export async function saveMembers(
+  db: Db,
+  pipeline: string,
+  names: string[],
+): Promise<{ joined: string[]; left: string[] }> {
+  const [changes] = await db.query<{ joined: string[]; left: string[] }>(
+    `with joined as (
+       insert into _tidemark.members as m (pipeline, name, joined_at)
+       select $1, name,
+         case when exists (select from _tidemark.members where pipeline = $1) then clock_timestamp() else '-infinity' end
+       from unnest($2::text[]) name
+       where not exists (select from _tidemark.members p where (p.pipeline, p.name) = ($1, name.name) and left_at is null)
+       on conflict (pipeline, name) do update set joined_at = excluded.joined_at, left_at = null
+       returning name
+     ), removed as (
+       update _tidemark.members set left_at = clock_timestamp()
+       where pipeline = $1 and left_at is null and name not in (select unnest($2::text[])) returning name
+     )
+     select array(select name from joined) as joined, array(select name from removed) as "left"`,
+    [pipeline, names],
+  );
+  return changes!;
+}
+
+export async function forgetMembers(db: Db, pipeline: string): Promise<void> {
+  await db.query('delete from _tidemark.members where pipeline = $1', [pipeline]);
+}

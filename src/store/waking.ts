@@ -1,0 +1,36 @@
+// Finds the workflows that sleep although their reason to has changed. These queries look at the state and
+// not at events, so a wake that gets lost is found again a few seconds later.
+import type { Awaited } from './attempts.js';
+import { BACKFILL_COLUMNS, type BackfillRow } from './backfills.js';
+import type { Db } from './database.js';
+
+const NOT_JUST_WOKEN = `coalesce(woken_at, '-infinity') < clock_timestamp() - interval '5 seconds'`;
+
+/** The names of their workflows. */
+export async function takeRunsToWake(db: Db): Promise<string[]> {
+  const rows = await db.query<{ workflow: string }>(
+    `update _tidemark.attempts set woken_at = clock_timestamp()
+     where run = any (array(
+       select a.run from _tidemark.attempts a join _tidemark.runs r on r.id = a.run
+       where ${NOT_JUST_WOKEN} and coalesce(a.lease_until < clock_timestamp(), true) and _tidemark.should_wake(r)
+       for no key update of a skip locked))
+     returning (select workflow from _tidemark.runs where id = run)`,
+  );
+  return rows.map(({ workflow }) => workflow);
+}
+
+/** Backfills that could start more runs, although no child of their workflow's has ended. */
+export function takeBackfillsToWake(db: Db): Promise<BackfillRow[]> {
+  return db.query(
+    `update _tidemark.backfills set woken_at = clock_timestamp()
+     where id = any (array(
+       select id from _tidemark.backfills where ended_at is null and has_news and ${NOT_JUST_WOKEN}
+       for no key update skip locked))
+     returning ${BACKFILL_COLUMNS}`,
+  );
+}
+
+export async function upstreamMark(db: Db, awaits: Awaited[]): Promise<string> {
+  const sql = 'select _tidemark.upstream_mark($1) as mark';
+  return (await db.query<{ mark: string }>(sql, [JSON.stringify(awaits)]))[0]!.mark;
+}
