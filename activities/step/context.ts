@@ -1,4 +1,5 @@
 import { withPartition, type StepContext } from '../../src/core/define/context.js';
+import { chooseQuotas } from '../../src/core/define/quota.js';
 import { decodeResult } from '../../src/core/define/result.js';
 import type { Attempt } from './attempt.js';
 import { requireInTime } from './expiry.js';
@@ -17,8 +18,8 @@ export function contextFor(attempt: Attempt, source: Source, params: unknown): S
       claim.results.map((json, index) => [pipeline.steps[index]!.name, decodeResult(json)]),
     ),
     fetch: source.fetch,
-    async spend(requests) {
-      await source.spend(step.quotas, requests);
+    async spend(requests, options) {
+      await source.spend(chooseQuotas(step.quotas, options?.quota), requests);
       await requireInTime(attempt);
     },
     async query(text, values) {

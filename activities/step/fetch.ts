@@ -1,9 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { StepFetch, StepRequestInit } from '../../src/core/define/context.js';
 import { SECOND } from '../../src/core/time/duration.js';
-import { RateLimited } from '../../src/core/errors.js';
-import type { Quota } from '../../src/core/define/quota.js';
-import { SECRET_NAME } from '../../src/core/redact.js';
+import { chooseQuotas, type Quota } from '../../src/core/define/quota.js';
+import { refusalIn } from '../../src/core/refusal.js';
 import { postdateGrant } from '../../src/store/quotas.js';
 import type { Attempt } from './attempt.js';
 import { requireInTime } from './expiry.js';
@@ -36,13 +35,19 @@ export class Source {
   readonly fetch: StepFetch = (input, init) => this.#track(this.#fetch(input, init));
 
   spend(quotas: readonly Quota[], amount = 1): Promise<void> {
+    const { trail } = this.replay;
+    trail.end(trail.begin(quotas));
     return this.#track(this.#meter.charge(quotas, amount).then(() => void (this.attempt.requests += amount)));
   }
 
   async settle(): Promise<void> {
     if (this.#inFlight.size === 0) return;
     const patience = sleep(SETTLING, undefined, { signal: this.attempt.signal }).catch(() => {});
-    await Promise.race([Promise.allSettled(this.#inFlight), patience]);
+    const landed = async (): Promise<void> => {
+      // A request that lands may leave its body still to come.
+      while (this.#inFlight.size > 0) await Promise.allSettled(this.#inFlight);
+    };
+    await Promise.race([landed(), patience]);
   }
 
   #track<T>(work: Promise<T>): Promise<T> {
@@ -55,22 +60,26 @@ export class Source {
   async #fetch(input: string | URL | Request, init: StepRequestInit = {}): Promise<Response> {
     this.attempt.stopped.throwIfAborted();
     const request = await readRequest(input, init);
+    const quotas = chooseQuotas(this.attempt.step.quotas, request.quota);
     for (const [name, value] of [...request.headers, ...request.url.searchParams]) {
-      if (SECRET_NAME.test(name) && !/page|idempotency/i.test(name))
-        this.attempt.dependencies.redactor.learn(value);
+      this.attempt.dependencies.redactor.learn(name, value);
     }
 
     const line = `${request.method} ${request.url.href}`;
     this.#failing.add(line);
-    const send = (): Promise<Response> => followRedirects(request, (hop) => this.#send(hop));
-    const response = await (request.replay ? this.replay.answer(request, send) : send());
+    const send = (): Promise<Response> => followRedirects(request, (hop) => this.#send(hop, quotas));
+    const { response, recorded } = await this.replay.answer(request, quotas, send);
     if (response.status < 500 && response.status !== 408) this.#failing.delete(line);
+    const read = recorded?.catch((error: unknown) => {
+      // A body that the step cancels gives no error.
+      if (error instanceof Error) this.#failing.add(line);
+    });
+    if (read && request.isKept) void this.#track(read);
     return response;
   }
 
-  async #send({ url, method, headers, body, init }: Outgoing): Promise<Response> {
+  async #send({ url, method, headers, body, init }: Outgoing, quotas: readonly Quota[]): Promise<Response> {
     const { attempt } = this;
-    const { quotas } = attempt.step;
     init.signal?.throwIfAborted();
     const grant = await this.#meter.charge(quotas, 1);
     await requireInTime(attempt);
@@ -85,14 +94,10 @@ export class Source {
     const response = await onSent(recount, () =>
       fetch(url, { ...init, method, headers, body, signal, redirect: 'manual' }),
     );
-    if (response.status !== 429) return response;
+    const refusal = await refusalIn(response, url.host, quotas);
+    if (!refusal) return response;
 
-    const throttled = new Throttled(
-      new RateLimited(`${url.host} answered 429`, {
-        retryAfter: response.headers.get('retry-after') ?? undefined,
-      }),
-      attempt,
-    );
+    const throttled = new Throttled(refusal, quotas, attempt);
     attempt.stop(throttled);
     await holdBack(attempt, throttled);
     await response.body?.cancel();

@@ -1,24 +1,19 @@
-import { createCipheriv, createDecipheriv, createHash, randomBytes } from 'node:crypto';
-import { Readable } from 'node:stream';
-import { deserialize, serialize } from 'node:v8';
-import { LIMITS } from '../../src/core/limits.js';
-import { SECRET_NAME } from '../../src/core/redact.js';
-import { findAnswer, forgetAnswer, keepAnswer } from '../../src/store/answers.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Quota } from '../../src/core/define/quota.js';
+import { fieldsOf, record, toResponse, type Answer } from './answer.js';
 import type { Attempt } from './attempt.js';
+import { Circles } from './circles.js';
 import type { Outgoing } from './http.js';
+import { Identities } from './identity.js';
+import { Kept, type Place } from './kept.js';
+import { Trail, type Exchange } from './trail.js';
 
-/** Headers that differ between two sendings of what is the same request. */
-const VOLATILE =
-  /request-?id|correlation|idempotency|trace|baggage|telemetry|date$|timestamp|nonce|retry|user-agent/;
-
-interface Answer {
-  status: number;
-  statusText: string;
-  headers: [string, string][];
-  url: string;
-  redirected: boolean;
-  body: Uint8Array;
-}
+/** An answer that ends within this is kept before the step gets it, and so whatever the step does with it. */
+const READ_AHEAD = 250;
+/** How much is read of an answer that won't be kept, to tell whether it repeats. */
+const WATCHED_BYTES = 2 ** 20;
+/** A longer answer is data, and neither a token nor the receipt for an order. */
+const RECEIPT_BYTES = 2 ** 14;
 
 /** Keeps a step's successful answers, and hands them out again when the step runs from its top once more. */
 export class Replay {
@@ -26,131 +21,102 @@ export class Replay {
   depth = 0;
   /** How many of them are new. */
   fresh = 0;
-  #bytes: number;
-  #latest: string | undefined;
+  readonly trail: Trail;
+  readonly #kept: Kept;
+  readonly #identities: Identities;
+  readonly #circles = new Circles();
   readonly #taken = new Map<string, Set<number>>();
-  readonly #credentials = new Map<string, number>();
 
   constructor(private readonly attempt: Attempt) {
-    this.#bytes = attempt.claim.keptBytes;
+    this.trail = new Trail(attempt.stopped);
+    this.#kept = new Kept(attempt);
+    this.#identities = new Identities(this.#kept);
   }
 
-  async answer(request: Outgoing, send: () => Promise<Response>): Promise<Response> {
-    const { db, id, claim } = this.attempt;
-    const identity = this.#identify(request);
-    // The same request twice gets two answers, in the order of asking. One that fails frees its place for a retry.
-    const taken = this.#taken.get(identity) ?? new Set<number>();
-    let place = 0;
-    while (taken.has(place)) place++;
-    this.#taken.set(identity, taken.add(place));
-    const name = digest('name', identity, String(place)).toString('hex');
-    const key = digest('key', identity);
+  /** `recorded` settles once the body has been dealt with, which for one that streams is after the step gets it. */
+  async answer(
+    request: Outgoing,
+    quotas: readonly Quota[],
+    send: () => Promise<Response>,
+  ): Promise<{ response: Response; recorded?: Promise<void> }> {
+    const { pause } = this.trail;
+    const exchange = this.trail.begin(quotas, request);
+    const identity = await this.#identities.of(request);
+    const place = identity && request.isKept ? this.#takePlace(identity) : undefined;
+    const hear = (answer: Answer): void => {
+      if (identity) this.#hear(exchange, request, identity, answer, pause);
+    };
 
     try {
-      const sealed = claim.keptBytes > 0 ? await this.#stopOnError(findAnswer(db, id.run, name)) : undefined;
-      if (sealed) return this.#handOut(name, unseal(sealed, key));
-
-      const response = await send();
-      if (!response.ok) {
-        taken.delete(place);
-        return response;
+      const old = place && (await this.#kept.find<Answer>(place));
+      if (old) {
+        this.#count(exchange, place);
+        hear(old);
+        return { response: toResponse(old, old.body) };
       }
-      const body = await readUpTo(
-        response,
-        Math.min(LIMITS.keptAnswerBytes, LIMITS.keptBytesPerStep - this.#bytes),
-      );
-      const { status, statusText, url, redirected } = response;
-      const head = { status, statusText, url, redirected, headers: [...response.headers] };
-      if (!(body instanceof Uint8Array)) return toResponse(head, body);
 
-      const kept = seal(
-        { ...head, headers: head.headers.filter(([header]) => header !== 'set-cookie'), body },
-        key,
-      );
-      this.#bytes += kept.length;
-      await this.#stopOnError(keepAnswer(db, id, name, kept));
-      this.fresh++;
-      return this.#handOut(name, { ...head, body });
+      const sent = await send();
+      if (!sent.ok) {
+        this.#freePlace(place);
+        return { response: sent };
+      }
+      exchange.isInDoubt = false;
+      const { response, recorded } = record(sent, place ? this.#kept.room : WATCHED_BYTES, async (answer) => {
+        if (place) await this.#keep(exchange, place, answer);
+        hear(answer);
+      });
+      const ended = recorded.catch(() => this.#freePlace(place));
+      if (place) await Promise.race([ended, sleep(READ_AHEAD, undefined, { ref: false })]);
+      return { response, recorded };
     } catch (error) {
-      taken.delete(place);
+      this.#freePlace(place);
       throw error;
+    } finally {
+      this.trail.end(exchange);
     }
   }
 
-  /** For a source that refuses with a 200, as GraphQL servers do: that answer must not come back. */
-  async forgetLatest(): Promise<void> {
-    if (this.#latest === undefined) return;
-    this.depth--;
-    await forgetAnswer(this.attempt.db, this.attempt.id, this.#latest);
+  /** These answers must not come back. */
+  async forget(places: readonly Place[]): Promise<void> {
+    this.depth -= places.length;
+    await this.#kept.forget(places);
   }
 
-  #handOut(name: string, answer: Answer): Response {
+  /** The same request twice gets two answers, in the order of asking. */
+  #takePlace(identity: string): Place {
+    const taken = this.#taken.get(identity) ?? new Set<number>();
+    let nth = 0;
+    while (taken.has(nth)) nth++;
+    this.#taken.set(identity, taken.add(nth));
+    return { identity, nth };
+  }
+
+  /** A request that fails leaves its place to the retry. */
+  #freePlace(place: Place | undefined): void {
+    if (place) this.#taken.get(place.identity)!.delete(place.nth);
+  }
+
+  async #keep(exchange: Exchange, place: Place, answer: Answer): Promise<void> {
+    const headers = answer.headers.filter(([name]) => name !== 'set-cookie');
+    await this.#kept.keep(place, { ...answer, headers });
+    this.fresh++;
+    this.#count(exchange, place);
+  }
+
+  #count(exchange: Exchange, place: Place): void {
     this.depth++;
-    this.#latest = name;
-    return toResponse(answer, answer.body);
+    exchange.keptAt = place;
+    exchange.isInDoubt = false;
   }
 
-  /** The step must not mistake the database's trouble for the source's. */
-  #stopOnError<T>(work: Promise<T>): Promise<T> {
-    return work.catch((error: unknown) => {
+  #hear(exchange: Exchange, request: Outgoing, identity: string, answer: Answer, pause: number): void {
+    const fields = answer.body.length <= RECEIPT_BYTES ? fieldsOf(answer.body) : [];
+    this.#identities.learn(identity, fields);
+    this.trail.noteIds(exchange, answer, fields);
+    try {
+      this.#circles.watch(request, identity, answer, pause);
+    } catch (error) {
       throw this.attempt.stop(error);
-    });
+    }
   }
-
-  /** Credentials count by their order of appearance: a refreshed token still matches, and two accounts don't. */
-  #identify({ method, url, headers, body }: Outgoing): string {
-    const stable = [...headers].filter(([name]) => !VOLATILE.test(name));
-    const described = stable.map(([name, value]) => {
-      if (!SECRET_NAME.test(name)) return [name, value];
-      if (!this.#credentials.has(value)) this.#credentials.set(value, this.#credentials.size);
-      return [name, this.#credentials.get(value)];
-    });
-    return digest(
-      JSON.stringify([method, url.href, described]),
-      (body as Uint8Array | undefined) ?? '',
-    ).toString('hex');
-  }
-}
-
-function digest(...parts: (string | Uint8Array)[]): Buffer {
-  return parts.reduce((hash, part) => hash.update(part), createHash('sha256')).digest();
-}
-
-/** An answer may echo a key from its URL, so it is stored under a cipher that only its request opens. */
-function seal(answer: Answer, key: Buffer): Buffer {
-  const nonce = randomBytes(12);
-  const cipher = createCipheriv('aes-256-gcm', key, nonce);
-  const text = [cipher.update(serialize(answer)), cipher.final()];
-  return Buffer.concat([nonce, cipher.getAuthTag(), ...text]);
-}
-
-function unseal(sealed: Buffer, key: Buffer): Answer {
-  const decipher = createDecipheriv('aes-256-gcm', key, sealed.subarray(0, 12)).setAuthTag(
-    sealed.subarray(12, 28),
-  );
-  return deserialize(Buffer.concat([decipher.update(sealed.subarray(28)), decipher.final()])) as Answer;
-}
-
-/** The whole body if it fits, and otherwise a stream of it. */
-async function readUpTo({ body }: Response, limit: number): Promise<Uint8Array | ReadableStream> {
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  for await (const chunk of (body?.values({ preventCancel: true }) ?? []) as AsyncIterable<Uint8Array>) {
-    chunks.push(chunk);
-    if ((size += chunk.length) > limit) break;
-  }
-  if (size <= limit) return Buffer.concat(chunks);
-  async function* whole(): AsyncGenerator<Uint8Array> {
-    yield* chunks;
-    yield* (body ?? []) as AsyncIterable<Uint8Array>;
-  }
-  return Readable.toWeb(Readable.from(whole(), { objectMode: false })) as ReadableStream;
-}
-
-function toResponse(
-  { url, redirected, ...head }: Omit<Answer, 'body'>,
-  body: Uint8Array | ReadableStream,
-): Response {
-  const response = new Response([204, 205].includes(head.status) ? null : body, head);
-  return Object.defineProperties(response, { url: { value: url }, redirected: { value: redirected } });
 }

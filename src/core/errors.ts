@@ -21,9 +21,18 @@ export class RateLimited extends Error {
   }
 }
 
-/** Thrown by a step when its source has not published the partition. Only a scheduled run waits for it. */
+/**
+ * Thrown by a step when its source has not published the partition.
+ * With `retryAfter` any run waits and asks again. Without it, only a scheduled run does.
+ */
 export class NotReady extends Error {
   override name = 'NotReady';
+  readonly retryAfter: string | Date | undefined;
+
+  constructor(message?: string, options: WaitOptions = {}) {
+    super(message, options);
+    this.retryAfter = options.retryAfter;
+  }
 }
 
 /** A definition or a request was refused, and nothing was started. */

@@ -23,9 +23,14 @@ export async function keepAnswer(db: Db, id: AttemptId, request: string, sealed:
   if (kept.length === 0) throw new Superseded();
 }
 
-export async function forgetAnswer(db: Db, id: AttemptId, request: string): Promise<void> {
+export async function forgetAnswers(db: Db, id: AttemptId, requests: string[]): Promise<void> {
   await db.query(
-    'delete from _tidemark.answers where run = $1 and request = $3 and _tidemark.is_current($1, $2)',
-    [id.run, id.attempt, request],
+    `with forgotten as (
+       delete from _tidemark.answers where run = $1 and request = any ($3) and _tidemark.is_current($1, $2)
+       returning length(sealed) as bytes
+     )
+     update _tidemark.attempts set kept_bytes = kept_bytes - (select coalesce(sum(bytes), 0) from forgotten)
+     where run = $1`,
+    [id.run, id.attempt, requests],
   );
 }

@@ -31,6 +31,7 @@ export interface StepCounters {
   depth?: number;
   /** Requests since it last got further. */
   fruitless?: number;
+  hasStartedOver?: boolean;
   notReadySince?: number;
 }
 

@@ -17,12 +17,13 @@ export function createLogger(
       base: null,
       timestamp: stdTimeFunctions.isoTime,
       formatters: { level: (level) => ({ level }) },
-      redact: {
-        paths: ['password', 'token', 'apiKey', 'secret', '*.password', '*.token', '*.authorization'],
-        censor: '[hidden]',
+      hooks: {
+        logMethod(parts, write) {
+          write.apply(this, parts.map((part) => redactor.hideIn(part)) as typeof parts);
+        },
       },
     },
-    { write: (line) => void destination.write(redactor.hide(line)) },
+    { write: (line) => void destination.write(line) },
   );
 }
 

@@ -42,6 +42,7 @@ test('replays GETs and marked POSTs in order, and keeps two accounts apart under
         (await fetch(source.url + path, init)).json();
       const as = (account: string) => ({
         headers: { authorization: `Bearer ${account}-${attempts.length}` },
+        account,
       });
       attempts.push([
         ...[await get('/next'), await get('/next')],

@@ -1,8 +1,7 @@
-import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { InputError } from '../errors.js';
 import { quotasOf, type Output, type Pipeline } from './pipeline.js';
-import { uniqueQuotas, type Quota } from './quota.js';
+import { isSameQuota, uniqueQuotas, type Quota } from './quota.js';
 import { didYouMean, quote } from '../text.js';
 import * as v from '../validate.js';
 
@@ -127,7 +126,7 @@ function refuseSharedRows(pipelines: Pipeline[]): void {
 function agreedQuotas(pipelines: Pipeline[]): Quota[] {
   const quotas = uniqueQuotas(pipelines.flatMap(quotasOf));
   for (const pipeline of pipelines) {
-    const odd = quotasOf(pipeline).find((quota) => !quotas.some((other) => isDeepStrictEqual(quota, other)));
+    const odd = quotasOf(pipeline).find((quota) => !quotas.some((other) => isSameQuota(quota, other)));
     if (odd)
       throw new InputError(`Pipeline '${pipeline.name}': quota: '${odd.name}' is defined twice, differently`);
   }

@@ -1,5 +1,6 @@
 import { PermanentError } from '../errors.js';
 import type { Partition, Span } from '../time/calendar.js';
+import type { Quota } from './quota.js';
 
 /** What asked for a run. */
 export type Cause = 'schedule' | 'trigger' | 'backfill';
@@ -7,6 +8,10 @@ export type Cause = 'schedule' | 'trigger' | 'backfill';
 export interface StepRequestInit extends RequestInit {
   /** Whether a successful answer is kept and replayed when the step runs again. Default: only for GET. */
   replay?: boolean;
+  /** Whose request it is. Its answer is then replayed to this account, whatever token it has by then. */
+  account?: string;
+  /** Which of the step's quotas it counts against, and a refusal holds back. Default: all of them. */
+  quota?: Quota | readonly Quota[];
 }
 
 /** The global `fetch`, charged to the step's quotas and resumable. */
@@ -41,7 +46,7 @@ export interface StepContext<Params = unknown, Results = unknown> {
   results: Results;
   fetch: StepFetch;
   /** Charges the step's quotas for requests that don't go through `fetch`. Await it before sending them. */
-  spend: (requests?: number) => Promise<void>;
+  spend: (requests?: number, options?: Pick<StepRequestInit, 'quota'>) => Promise<void>;
   /** Read-only SQL on the project's database. */
   query: Query;
   log: Log;

@@ -1,4 +1,6 @@
 import { z } from 'zod';
+import { PermanentError } from '../errors.js';
+import { quote } from '../text.js';
 import { DAY, SECOND } from '../time/duration.js';
 import { floorTo } from '../time/units.js';
 import * as v from '../validate.js';
@@ -14,7 +16,13 @@ export interface QuotaOptions {
   resets?: { zone: string };
   /** How long after its sending a request may reach the source. Default: 50ms and 3% of `per`, up to 5s. */
   margin?: string;
+  /** Reads a refusal that the usual statuses and headers don't show. It gets a copy of each answer. */
+  refusal?: RefusalReader;
 }
+
+/** When to come back (a duration, seconds or an instant), `true` if the source doesn't say, or nothing if it didn't refuse. */
+export type RefusalVerdict = string | number | Date | boolean | null | undefined;
+export type RefusalReader = (response: Response) => RefusalVerdict | Promise<RefusalVerdict>;
 
 /** A budget of requests, shared by every step that names it. Durations are in milliseconds. */
 export interface Quota {
@@ -25,6 +33,7 @@ export interface Quota {
   readonly reserve: number;
   readonly resetZone: string | null;
   readonly margin: number;
+  readonly refusal?: RefusalReader | undefined;
 }
 
 const quotaOptions = v
@@ -34,6 +43,9 @@ const quotaOptions = v
     reserve: z.int().min(0).default(0),
     resets: v.options({ zone: v.zone }).optional(),
     margin: v.duration.optional(),
+    refusal: z
+      .custom<RefusalReader>((value) => typeof value === 'function', 'Expected a function')
+      .optional(),
   })
   .refine(({ limit, reserve }) => reserve < limit, {
     path: ['reserve'],
@@ -46,7 +58,11 @@ const quotaOptions = v
 
 export function quota(name: string, options: QuotaOptions): Quota {
   v.validate('Quota name', v.name, name);
-  const { limit, per, reserve, resets, margin } = v.validate(`Quota '${name}'`, quotaOptions, options);
+  const { limit, per, reserve, resets, margin, refusal } = v.validate(
+    `Quota '${name}'`,
+    quotaOptions,
+    options,
+  );
   return {
     kind: 'quota',
     name,
@@ -55,6 +71,7 @@ export function quota(name: string, options: QuotaOptions): Quota {
     reserve,
     resetZone: resets?.zone ?? null,
     margin: margin ?? Math.min(Math.round(50 + per * 0.03), 5 * SECOND),
+    refusal,
   };
 }
 
@@ -89,4 +106,24 @@ export function freesAt({ per, resetZone, margin }: Quota, grantedAt: number): n
 
 export function uniqueQuotas(quotas: readonly Quota[]): Quota[] {
   return [...new Map(quotas.map((quota) => [quota.name, quota])).values()];
+}
+
+/** Those of a step's quotas that one request counts against: all, unless it names some. */
+export function chooseQuotas(ofStep: readonly Quota[], named?: Quota | readonly Quota[]): readonly Quota[] {
+  if (named === undefined) return ofStep;
+  const names = [named].flat().map((quota) => (quota?.kind === 'quota' ? quota.name : undefined));
+  for (const name of names) {
+    if (name === undefined) throw new PermanentError(`quota: Expected a quota(), got ${quote(named)}`);
+    if (ofStep.some((quota) => quota.name === name)) continue;
+    throw new PermanentError(
+      `A request names the quota '${name}', but its step doesn't. Add it to the step's options.`,
+    );
+  }
+  return ofStep.filter(({ name }) => names.includes(name));
+}
+
+/** Two calls of one function that makes a quota give two readers, so those are compared by their code. */
+export function isSameQuota(a: Quota, b: Quota): boolean {
+  const describe = (quota: Quota): string => JSON.stringify(quota) + String(quota.refusal);
+  return describe(a) === describe(b);
 }

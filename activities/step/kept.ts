@@ -1,0 +1,71 @@
+import { createCipheriv, createDecipheriv, createHash, randomBytes } from 'node:crypto';
+import { deserialize, serialize } from 'node:v8';
+import { LIMITS } from '../../src/core/limits.js';
+import { findAnswer, forgetAnswers, keepAnswer } from '../../src/store/answers.js';
+import type { Attempt } from './attempt.js';
+
+/** Where something is kept: a request's identity, and how often it was asked before. */
+export interface Place {
+  identity: string;
+  nth: number;
+}
+
+/** What a step keeps between its attempts. The database sees only digests and ciphertext. */
+export class Kept {
+  #bytes: number;
+
+  constructor(private readonly attempt: Attempt) {
+    this.#bytes = attempt.claim.keptBytes;
+  }
+
+  /** The size of the largest answer that can still be kept. */
+  get room(): number {
+    return Math.min(LIMITS.keptAnswerBytes, LIMITS.keptBytesPerStep - this.#bytes);
+  }
+
+  async find<T>(place: Place): Promise<T | undefined> {
+    const { db, id, claim } = this.attempt;
+    if (claim.keptBytes === 0) return undefined;
+    const sealed = await this.#stopOnError(findAnswer(db, id.run, nameOf(place)));
+    return sealed && (unseal(sealed, keyOf(place)) as T);
+  }
+
+  async keep(place: Place, value: unknown): Promise<void> {
+    const sealed = seal(value, keyOf(place));
+    this.#bytes += sealed.length;
+    await this.#stopOnError(keepAnswer(this.attempt.db, this.attempt.id, nameOf(place), sealed));
+  }
+
+  async forget(places: readonly Place[]): Promise<void> {
+    if (places.length > 0) await forgetAnswers(this.attempt.db, this.attempt.id, places.map(nameOf));
+  }
+
+  /** The step must not mistake the database's trouble for the source's. */
+  #stopOnError<T>(work: Promise<T>): Promise<T> {
+    return work.catch((error: unknown) => {
+      throw this.attempt.stop(error);
+    });
+  }
+}
+
+export function digest(...parts: (string | Uint8Array)[]): string {
+  return parts.reduce((hash, part) => hash.update(part), createHash('sha256')).digest('hex');
+}
+
+const nameOf = ({ identity, nth }: Place): string => digest('name', identity, String(nth));
+
+/** An answer may echo a key from its URL, so it is stored under a cipher that only its request opens. */
+const keyOf = ({ identity }: Place): Buffer => Buffer.from(digest('key', identity), 'hex');
+
+function seal(value: unknown, key: Buffer): Buffer {
+  const nonce = randomBytes(12);
+  const cipher = createCipheriv('aes-256-gcm', key, nonce);
+  const text = [cipher.update(serialize(value)), cipher.final()];
+  return Buffer.concat([nonce, cipher.getAuthTag(), ...text]);
+}
+
+function unseal(sealed: Buffer, key: Buffer): unknown {
+  const decipher = createDecipheriv('aes-256-gcm', key, sealed.subarray(0, 12));
+  decipher.setAuthTag(sealed.subarray(12, 28));
+  return deserialize(Buffer.concat([decipher.update(sealed.subarray(28)), decipher.final()]));
+}

@@ -1,0 +1,48 @@
+import { quota } from 'tidemark';
+import { expect, test } from 'vitest';
+import { refusalIn, timeUntil } from '../../dist/src/core/refusal.js';
+
+// The source's clock is years behind ours.
+const SOURCE_TIME = Date.UTC(2020, 0, 1);
+const LATER = SOURCE_TIME + 90_000;
+
+async function secondsToWait(status: number, headers: Record<string, string>, quotas = []) {
+  const response = new Response('{}', {
+    status,
+    headers: { date: new Date(SOURCE_TIME).toUTCString(), ...headers },
+  });
+  const refusal = await refusalIn(response, 'source', quotas);
+  if (!refusal) return 'no refusal';
+  return refusal.retryAfter ? Math.round(timeUntil(refusal.retryAfter)! / 10_000) * 10 : 'unsaid';
+}
+
+test.for<[number, Record<string, string>, number | string]>([
+  [503, { 'retry-after': '90' }, 90],
+  [403, { 'retry-after': new Date(LATER).toUTCString() }, 90],
+  [429, { 'retry-after': '90', 'x-ratelimit-reset': '500' }, 90],
+  [429, { 'x-ratelimit-remaining': '0', 'x-ratelimit-reset': `${LATER / 1000}` }, 90],
+  [403, { 'x-ratelimit-remaining': '0', 'x-ratelimit-reset': `${LATER}` }, 90],
+  [429, { 'x-rate-limit-reset': new Date(LATER).toISOString() }, 90],
+  [429, { 'ratelimit-remaining': '0', 'ratelimit-reset': '90' }, 90],
+  [429, { ratelimit: 'limit=100, remaining=0, reset=90' }, 90],
+  [429, { ratelimit: '"day";r=7;t=5000, "burst";r=0;t=20, "minute";r=0;t=90' }, 90],
+  [429, { 'x-ratelimit-remaining': '12', 'x-ratelimit-reset': '90' }, 'unsaid'],
+  [429, { 'retry-after': 'soon' }, 'unsaid'],
+  [503, {}, 'no refusal'],
+  [403, { 'x-ratelimit-remaining': '12', 'x-ratelimit-reset': '90' }, 'no refusal'],
+  [404, { 'x-ratelimit-remaining': '0', 'x-ratelimit-reset': '90' }, 'no refusal'],
+  [202, { 'retry-after': '90' }, 'no refusal'],
+])('%i with %j: %s', async ([status, headers, expected]) => {
+  expect(await secondsToWait(status, headers)).toBe(expected);
+});
+
+test.for([
+  ['90s', 90],
+  [90, 90],
+  [true, 'unsaid'],
+  [undefined, 'no refusal'],
+  [false, 'no refusal'],
+])("a quota's own reader that gives %j: %s", async ([verdict, expected]) => {
+  const api = quota('api', { limit: 1, per: '1h', refusal: () => verdict });
+  expect(await secondsToWait(200, {}, [api])).toBe(expected);
+});
