@@ -3,7 +3,7 @@ import { defineConfig } from 'vitest/config';
 /** They need no server, and take seconds together. */
 const PURE = [
   'test/core/**/*.test.ts',
-  'test/cli/{input,render}.test.ts',
+  'test/cli/{input,render,render-status}.test.ts',
   'test/web/calendar-layout.test.ts',
   'test/examples/billing.test.ts',
 ];

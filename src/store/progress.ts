@@ -15,6 +15,7 @@ export type RunCounts = Pick<
   | 'requests'
   | 'first'
   | 'last'
+  | 'hasGaps'
 > & { active: (BackfillDetails['active'][number] & { live: boolean; resumeAt: number | null })[] };
 
 export async function countRuns(db: Db, { id, pipeline }: BackfillRow): Promise<RunCounts> {
@@ -29,6 +30,10 @@ export async function countRuns(db: Db, { id, pipeline }: BackfillRow): Promise<
        (select coalesce(sum(requests), 0) from _tidemark.runs where backfill = $1) as requests,
        min(key collate "C") filter (where pipeline = $2) as first,
        max(key collate "C") filter (where pipeline = $2) as last,
+       coalesce(
+         sum(ends_at - starts_at) filter (where pipeline = $2 and member = (
+           select min(member) from _tidemark.runs where backfill = $1 and pipeline = $2))
+         < max(ends_at) filter (where pipeline = $2) - min(starts_at) filter (where pipeline = $2), false) as "hasGaps",
        coalesce(
          json_agg(
            json_strip_nulls(json_build_object('pipeline', pipeline, 'key', key, 'member', nullif(member, ''), 'error', error))

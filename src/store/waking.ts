@@ -30,6 +30,11 @@ export function takeBackfillsToWake(db: Db): Promise<BackfillRow[]> {
   );
 }
 
+/** Leaves it to a worker to wake a backfill's workflow. */
+export async function wakeLater(db: Db, backfill: string): Promise<void> {
+  await db.query('update _tidemark.backfills set has_news = true where id = $1', [backfill]);
+}
+
 export async function upstreamMark(db: Db, awaits: Awaited[]): Promise<string> {
   const sql = 'select _tidemark.upstream_mark($1) as mark';
   return (await db.query<{ mark: string }>(sql, [JSON.stringify(awaits)]))[0]!.mark;

@@ -5,15 +5,26 @@ export type Fields = Partial<Record<string, string>>;
 
 export const PARAM_PREFIX = 'params.';
 
+/** Fields that may be sent many times. `listIn` gives their values, each exactly as it came. */
+const LISTS = ['only'];
+/** A member's name may begin or end with a space, as a param's text may. */
+const isVerbatim = (name: string): boolean => name === 'member' || name.startsWith(PARAM_PREFIX);
+
 export async function readFields(c: Context): Promise<Fields> {
-  const sent = c.req.method === 'POST' ? await c.req.parseBody() : c.req.query();
+  const sent = c.req.method === 'POST' ? await c.req.parseBody({ all: true }) : c.req.queries();
   return Object.fromEntries(
-    Object.entries(sent).flatMap(([name, value]) => {
-      if (typeof value !== 'string') return [];
-      if (name.startsWith(PARAM_PREFIX)) return [[name, value]];
+    Object.entries(sent).flatMap(([name, given]) => {
+      const values = [given].flat().filter((value) => typeof value === 'string');
+      const value = values.at(-1) ?? '';
+      if (LISTS.includes(name)) return [[name, JSON.stringify(values.filter(Boolean))]];
+      if (isVerbatim(name)) return [[name, value]];
       return value.trim() ? [[name, value.trim()]] : [];
     }),
   );
+}
+
+export function listIn(field = '[]'): string[] {
+  return JSON.parse(field) as string[];
 }
 
 /** Whether a checkbox is ticked. A browser sends `on`, and a link may spell it out. */

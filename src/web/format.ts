@@ -1,16 +1,24 @@
 import { DateTime, Duration } from 'luxon';
 import { MINUTE, SECOND } from '../core/time/duration.js';
 import type { BackfillSummary, PartitionStatus, PipelineInfo } from '../core/api/reports.js';
+import { sumUp, type KeyStatus } from '../core/plan/roll-up.js';
 import { plural, withInstants } from '../core/text.js';
 
 const LOCALE = 'en-US';
 const CALENDARS = { hour: 'Hourly', day: 'Daily', week: 'Weekly', month: 'Monthly' };
 
+/** An address's query. Values that are undefined are left out. */
+export function query(values: Record<string, string | undefined>): string {
+  const given = Object.entries(values).filter((entry): entry is [string, string] => entry[1] !== undefined);
+  return given.length > 0 ? `?${new URLSearchParams(given).toString()}` : '';
+}
+
 export const paths = {
   pipeline: (name: string): string => `/pipelines/${encodeURIComponent(name)}`,
-  partition: (name: string, key: string): string => `${paths.pipeline(name)}?key=${encodeURIComponent(key)}`,
-  start: (name: string, fields?: Record<string, string>): string =>
-    `${paths.pipeline(name)}/start${fields ? `?${new URLSearchParams(fields).toString()}` : ''}`,
+  partition: (name: string, key: string, member?: string): string =>
+    paths.pipeline(name) + query({ key, member }),
+  start: (name: string, fields: Record<string, string | undefined> = {}): string =>
+    `${paths.pipeline(name)}/start${query(fields)}`,
   backfill: (id: string): string => `/backfills/${id}`,
 };
 
@@ -58,14 +66,19 @@ export function keyRange({ first, last }: Pick<BackfillSummary, 'first' | 'last'
   return first === last ? (first ?? 'No partitions') : `${first} to ${last}`;
 }
 
+export function keysOfBackfill(backfill: BackfillSummary): string {
+  return backfill.hasGaps ? `Parts of ${keyRange(backfill)}` : keyRange(backfill);
+}
+
 /** Whether its latest run failed although its state doesn't say so, as when older rows keep it `done`. */
 export function isFlagged({ state, error }: PartitionStatus): boolean {
   return error !== undefined && state !== 'failed';
 }
 
 /** What a cell of the heat map says, in words. */
-export function describePartition(partition: PartitionStatus): string {
-  const { key, state, rows } = partition;
+export function describePartition(partition: KeyStatus): string {
+  const { key, rows, members, beyondReloading } = partition;
+  const state = members ? sumUp(members) : partition.state + (beyondReloading ? ', beyond reloading' : '');
   const count = rows === null ? '' : `, ${plural(rows, 'row')}`;
   return `${key}: ${state}${count}${isFlagged(partition) ? ', latest run failed' : ''}`;
 }

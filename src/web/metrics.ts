@@ -1,16 +1,21 @@
 import { AggregatorRegistry, type Registry } from 'prom-client';
-import { SECOND } from '../core/time/duration.js';
-import type { PipelineStatus, QuotaStatus, RunStatistics } from '../core/api/reports.js';
+import type { BackfillState, Problem, QuotaStatus, RunStatistics } from '../core/api/reports.js';
 import type { Tidemark } from '../core/api/tidemark.js';
-import { readOverview } from './read/overview.js';
+import { groupBy } from '../core/group-by.js';
+import { SECOND } from '../core/time/duration.js';
+import { readOverview, type PipelineView } from './read/overview.js';
+
+type Labels = Record<string, string | number>;
 
 interface Sample {
-  labels: Record<string, string | number>;
+  labels: Labels;
   value: number;
   metricName?: string;
 }
 
 const DURATION = 'tidemark_run_duration_seconds';
+const UNFINISHED: BackfillState[] = ['scheduled', 'running', 'waiting', 'paused'];
+const PROBLEMS: Problem['kind'][] = ['overdue', 'failed', 'missing', 'stale', 'partial'];
 
 /** Every figure comes from the ledger, so one scrape covers all workers, and works when none is alive. */
 export async function collectMetrics(tidemark: Tidemark): Promise<Registry> {
@@ -20,64 +25,68 @@ export async function collectMetrics(tidemark: Tidemark): Promise<Registry> {
     tidemark.backfills({ active: true, limit: 10_000 }),
     tidemark.statistics(),
   ]);
-  const pipelines = views.map(({ info }) => info);
-  const statuses = views.map(({ status }) => status);
-  const problems = views.flatMap((view) => view.problems);
-  const secondsSince = (instant: string): number => Math.round((Date.now() - Date.parse(instant)) / SECOND);
-  const perPipeline = (read: (status: PipelineStatus) => number | null): Sample[] =>
-    statuses.flatMap((status) => {
-      const value = read(status);
-      return value === null ? [] : { labels: { pipeline: status.pipeline }, value };
+  const backfillsOf = new Map(groupBy(backfills, ({ pipeline }) => pipeline));
+  const labelled = (read: (view: PipelineView) => [Labels, number][]): Sample[] =>
+    views.flatMap((view) =>
+      read(view).map(([labels, value]) => ({ labels: { pipeline: view.info.name, ...labels }, value })),
+    );
+  const perPipeline = (read: (view: PipelineView) => number | null): Sample[] =>
+    labelled((view) => {
+      const value = read(view);
+      return value === null ? [] : [[{}, value]];
     });
   const perQuota = (read: (quota: QuotaStatus) => number): Sample[] =>
     quotas.map((quota) => ({ labels: { quota: quota.name }, value: read(quota) }));
-  // Zeros are listed too, so that a series doesn't come and go.
-  const tally = <Label extends string>(
-    items: Record<'pipeline' | Label, string>[],
-    label: Label,
-    values: string[],
-  ): Sample[] =>
-    pipelines.flatMap(({ name }) =>
-      values.map((value) => ({
-        labels: { pipeline: name, [label]: value },
-        value: items.filter((item) => item.pipeline === name && item[label] === value).length,
-      })),
-    );
 
   const metrics = [
     gauge(
       'partitions',
-      'Complete partitions, by state.',
-      statuses.flatMap(({ pipeline, counts }) =>
-        Object.entries(counts).map(([state, value]) => ({ labels: { pipeline, state }, value })),
-      ),
+      'Complete and open partitions, by state.',
+      labelled(({ status }) => Object.entries(status.counts).map(([state, count]) => [{ state }, count])),
     ),
     gauge(
       'due_partition_age_seconds',
       'How long the due partition has been due without being loaded. Zero once it is loaded.',
-      perPipeline(({ due }) => (due && !due.loaded ? secondsSince(due.at) : 0)),
+      perPipeline(({ status: { due } }) => (due && !due.loaded ? secondsSince(due.at) : 0)),
     ),
     gauge(
       'data_age_seconds',
       'Time since the end of the newest loaded partition.',
-      perPipeline(({ newestLoaded }) => newestLoaded && secondsSince(newestLoaded.end)),
+      perPipeline(({ status: { newestLoaded } }) => newestLoaded && secondsSince(newestLoaded.end)),
     ),
     gauge(
       'schedule_paused',
       'One while the schedule is paused.',
-      pipelines.flatMap(({ name, schedule }) =>
-        schedule ? { labels: { pipeline: name }, value: Number(schedule.paused) } : [],
-      ),
+      perPipeline(({ info: { schedule } }) => schedule && Number(schedule.paused)),
+    ),
+    gauge(
+      'no_worker',
+      'One while runs wait because no worker has the deployed definition.',
+      perPipeline(({ status }) => Number(status.noWorker !== null)),
     ),
     gauge(
       'backfills',
       'Backfills, triggers and ticks that have not ended, by state.',
-      tally(backfills, 'state', ['scheduled', 'running', 'waiting', 'paused']),
+      labelled(({ info }) => tally(backfillsOf.get(info.name) ?? [], 'state', UNFINISHED)),
     ),
     gauge(
       'problems',
       'Partitions that `tidemark check` would list, by kind.',
-      tally(problems, 'kind', ['overdue', 'failed', 'missing']),
+      labelled(({ problems }) => tally(problems, 'kind', PROBLEMS)),
+    ),
+    gauge(
+      'members',
+      'The members of a pipeline that has them.',
+      perPipeline(({ info: { each } }) => each && each.members.length),
+    ),
+    gauge(
+      'member_problems',
+      'The problems of each member that has any.',
+      labelled(({ problems }) =>
+        groupBy(problems, ({ member }) => member).flatMap(([member, found]) =>
+          member === undefined ? [] : [[{ member }, found.length]],
+        ),
+      ),
     ),
     gauge(
       'quota_used',
@@ -106,24 +115,38 @@ export async function collectMetrics(tidemark: Tidemark): Promise<Registry> {
   return AggregatorRegistry.aggregate([metrics.map((metric) => ({ ...metric, aggregator: 'first' }))]);
 }
 
+/** A snapshot is loaded before its period has ended. */
+function secondsSince(instant: string): number {
+  return Math.max(0, Math.round((Date.now() - Date.parse(instant)) / SECOND));
+}
+
+/** Zeros are listed too, so that a series doesn't come and go. */
+function tally<Label extends string>(
+  items: Record<Label, string>[],
+  label: Label,
+  values: string[],
+): [Labels, number][] {
+  return values.map((value) => [{ [label]: value }, items.filter((item) => item[label] === value).length]);
+}
+
 function gauge(name: string, help: string, values: Sample[]): object {
   return { name: `tidemark_${name}`, help, type: 'gauge', values };
 }
 
 function histogramSamples({
+  pipeline,
+  state,
   count,
   seconds,
   buckets,
-  ...rest
 }: RunStatistics['pipelines'][number]): Sample[] {
-  const labels = { pipeline: rest.pipeline, state: rest.state };
   return [
     ...[...buckets, { seconds: '+Inf', count }].map((bucket) => ({
       metricName: `${DURATION}_bucket`,
-      labels: { ...labels, le: bucket.seconds },
+      labels: { pipeline, state, le: bucket.seconds },
       value: bucket.count,
     })),
-    { metricName: `${DURATION}_sum`, labels, value: seconds },
-    { metricName: `${DURATION}_count`, labels, value: count },
+    { metricName: `${DURATION}_sum`, labels: { pipeline, state }, value: seconds },
+    { metricName: `${DURATION}_count`, labels: { pipeline, state }, value: count },
   ];
 }

@@ -3,6 +3,7 @@ import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import type { BackfillSummary, PipelineInfo } from '../core/api/reports.js';
 import type { Tidemark } from '../core/api/tidemark.js';
 import { findPipeline } from '../core/define/config.js';
+import { labelOf } from '../core/define/members.js';
 import { InputError } from '../core/errors.js';
 import { quote } from '../core/text.js';
 import { readFields, type Fields } from './fields.js';
@@ -47,12 +48,14 @@ export function routes(tidemark: Tidemark): Hono<PageEnv> {
   async function select(
     name: string,
     key?: string,
+    member?: string,
   ): Promise<{ selected?: SelectedPartition; badKey?: string }> {
     if (key === undefined) return {};
     try {
-      const period = findPipeline(tidemark.config, name).calendar.parse(key);
-      const { runs } = await tidemark.history(name, { key, limit: SHOWN.runs });
-      return { selected: { period, runs } };
+      const { calendar } = findPipeline(tidemark.config, name);
+      const period = calendar.parse(key);
+      const { runs } = await tidemark.history(name, { key: labelOf(key, member), limit: SHOWN.runs });
+      return { selected: { period, runs, expiresAt: calendar.expiresAt(period) } };
     } catch (error) {
       if (error instanceof InputError) return { badKey: error.message };
       throw error;
@@ -79,19 +82,22 @@ export function routes(tidemark: Tidemark): Hono<PageEnv> {
 
   app.get('/pipelines/:name', async (c) => {
     const info = await infoOf(c.req.param('name'));
-    const { key, page } = await readFields(c);
+    const { key, page, member: named } = await readFields(c);
+    const member = (info.each && named) || undefined;
     const [status, checked, backfills, { events }, { selected, badKey }] = await Promise.all([
-      statusOf(info.name),
+      statusOf(info, member),
       tidemark.check(),
       recentBackfills(info.name),
       tidemark.history(info.name, { limit: SHOWN.recent }),
-      select(info.name, key),
+      select(info.name, key, member),
     ]);
-    const problems = checked.problems.filter(({ pipeline }) => pipeline === info.name);
+    const problems = checked.problems.filter(
+      (problem) => problem.pipeline === info.name && (!member || problem.member === member),
+    );
     return render(
       c,
       <PipelinePage
-        view={{ info, status, problems }}
+        view={{ info, status, problems, member }}
         backfills={backfills}
         events={events}
         selected={selected}
@@ -118,7 +124,7 @@ export function routes(tidemark: Tidemark): Hono<PageEnv> {
     if (outcome.started) return c.redirect(paths.backfill(outcome.started), 303);
     c.set('health', c.var.health ?? (await readHealth().catch(() => undefined)));
     const dependents = tidemark.config.pipelines
-      .filter(({ after }) => after.some(({ name }) => name === info.name))
+      .filter(({ dependencies }) => dependencies.some(({ upstream }) => upstream.name === info.name))
       .map(({ name }) => name);
     return render(
       c,
@@ -133,9 +139,10 @@ export function routes(tidemark: Tidemark): Hono<PageEnv> {
     return render(c, <BackfillsPage backfills={backfills} pipeline={pipeline} limit={SHOWN.backfills} />);
   });
 
-  app.get(BACKFILL, async (c) =>
-    render(c, <BackfillPage backfill={await tidemark.backfill(c.req.param('id')).show()} />),
-  );
+  app.get(BACKFILL, async (c) => {
+    const backfill = tidemark.backfill(c.req.param('id'));
+    return render(c, <BackfillPage backfill={await backfill.show()} stages={await backfill.stages()} />);
+  });
 
   app.post(BACKFILL, async (c) => {
     const id = c.req.param('id');

@@ -1,5 +1,7 @@
 // How a pipeline is doing, in a few words, and how urgently that needs a look.
 import type { PartitionState } from '../core/api/reports.js';
+import { rollUp } from '../core/plan/roll-up.js';
+import { countGaps } from './gaps.js';
 import type { PipelineView } from './read/overview.js';
 
 export interface Verdict {
@@ -12,27 +14,34 @@ export interface Verdict {
 export function verdictOn({ info, status, problems }: PipelineView): Verdict {
   const { due, newestLoaded, partitions } = status;
   if (!info.deployed) return { state: 'missing', label: 'Not deployed' };
+  if (status.noWorker) return { state: 'waiting', label: 'No worker can load it' };
   const overdue = problems.findLast(({ kind }) => kind === 'overdue');
   if (overdue) return { state: 'failed', label: `${overdue.key} is overdue` };
 
-  const latest = due ? partitions.filter(({ key }) => key >= due.key) : partitions;
-  const failed = latest.findLast(({ state }) => state === 'failed');
-  if (failed) return { state: 'failed', label: `${failed.key} failed` };
-  if (!newestLoaded) return { state: 'missing', label: 'Nothing loaded' };
-  if (due && !due.loaded)
+  const latest = rollUp(partitions.filter(({ key }) => !due || key >= due.key));
+  const newestThatIs = (wanted: PartitionState): string | undefined =>
+    latest.findLast(({ state }) => state === wanted)?.key;
+  const [failed, stale] = [newestThatIs('failed'), newestThatIs('stale')];
+  if (failed) return { state: 'failed', label: `${failed} failed` };
+  if (!newestLoaded && status.counts.done + status.counts.partial === 0)
+    return { state: 'missing', label: 'Nothing loaded' };
+  if (due && !due.loaded) {
+    const state = latest.find(({ key }) => key === due.key)?.state;
+    if (state === 'partial' || state === 'lost') return { state, label: `${due.key} is ${state}` };
     return { state: info.schedule ? 'waiting' : 'missing', label: `${due.key} not loaded yet` };
-  const stale = latest.findLast(({ state }) => state === 'stale');
-  if (stale) return { state: 'stale', label: `${stale.key} is stale` };
+  }
+  if (stale) return { state: 'stale', label: `${stale} is stale` };
   return { state: 'done', label: 'Up to date' };
 }
 
 /** Most urgent first. Missing history is no trouble, since nobody may ever want it. */
 const TROUBLES: ((view: PipelineView) => boolean)[] = [
   ({ problems }) => problems.some(({ kind }) => kind === 'overdue'),
+  ({ status }) => status.noWorker !== null,
   ({ problems }) => problems.length > 0,
   ({ status }) => status.counts.failed > 0,
   ({ info }) => !info.deployed,
-  ({ status }) => status.counts.stale > 0,
+  ({ status }) => countGaps(status, 'stale') > 0,
   ({ info }) => info.schedule?.paused === true,
 ];
 

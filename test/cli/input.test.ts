@@ -9,6 +9,13 @@ const days = new Calendar('day', 'UTC', '2020-01-01');
 const keysOf = (file: string | Buffer, calendar = days) => parseKeys(Buffer.from(file), calendar).keys;
 
 describe('a keys file', () => {
+  test('gives members after a slash, or in the column of their dimension', () => {
+    const read = (file) => parseKeys(Buffer.from(file), days, 'account').keys;
+    expect(read('2025-01-03/acme\n2025-01-14/a%2Cb')).toEqual(['2025-01-03/acme', '2025-01-14/a%2Cb']);
+    expect(read('Account,day\n"a,b",2025-01-03')).toEqual(['2025-01-03/a%2Cb']);
+    expect(() => read('account,day\n,2025-01-03')).toThrow('Line 2: Expected its account');
+  });
+
   test.each([
     ['one to a line', '2025-01-03\n2025-01-14\n'],
     ['a BOM, CRLF and blank lines', '\ufeff2025-01-03\r\n\r\n 2025-01-14 \r\n\r\n'],

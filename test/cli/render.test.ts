@@ -22,7 +22,7 @@ const inStates = (list, states = {}) =>
 const backfill = (fields) => ({
   ...{ id: 'b1', pipeline: 'revenue', state: 'running', total: 546, done: 0, failed: [], cancelled: 0 },
   ...{ running: 0, reloaded: 0, changed: 0, requests: 0, waiting: null, pausedItself: null, workers: 1 },
-  ...{ startsAt: NOW, endedAt: null, finishesAt: null, active: [] },
+  ...{ startsAt: NOW, endedAt: null, finishesAt: null, active: [], skipped: [] },
   ...fields,
 });
 
@@ -134,10 +134,14 @@ test('a plan shows what it runs, skips and costs', () => {
       { name: 'billing_api', limit: 500, per: '24h', reserve: 20, left: 480, windows, windowCount: 2 },
     ],
     queue: [{ id: 'b0', pipeline: 'refunds', remaining: 1200 }],
+    batch: 31,
+    spans: Array(17).fill({}),
+    warnings: ['3 days will expire before their turn, the first at 2026-07-02T00:00:00.000Z.'],
   };
   expect(shown(render.plan(plan))).toMatchInlineSnapshot(`
     "Plan for revenue
       Run        515 days in UTC: 2025-02-01 to 2026-06-30
+      Spans      17 runs of up to 31 days
       Order      oldest first, 4 at a time
       Params     region="eu"
       Skip       2025-01-01 to 2025-01-31 (31): done
@@ -148,7 +152,8 @@ test('a plan shows what it runs, skips and costs', () => {
                    480 from 2026-07-01 12:00:00 UTC
                     35 from 2026-07-02 12:00 UTC
       Queue      b0 (refunds), 1,200 to go
-      Finish     about 2026-07-02 12:30 UTC (in 1d 1h)"
+      Finish     about 2026-07-02 12:30 UTC (in 1d 1h)
+      Warning    3 days will expire before their turn, the first at 2026-07-02 00:00 UTC."
   `);
 });
 

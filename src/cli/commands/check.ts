@@ -1,4 +1,6 @@
 import type { Command } from 'commander';
+import type { CheckReport, PipelineStatus } from '../../core/api/reports.js';
+import type { Tidemark } from '../../core/api/tidemark.js';
 import { addCommand } from '../command.js';
 import { addRangeOptions, type RangeFlags } from '../input/selection.js';
 import { EXIT, type Session } from '../session.js';
@@ -11,10 +13,19 @@ export function addCheck(program: Command, session: Session): void {
       'loaded. It needs only PostgreSQL, so it works when the workers are dead.',
     examples: { 'Run it from cron or a monitor': 'check || ./page-on-call' },
   }).action(async () => {
-    const report = await (await session.connect()).check();
+    const tidemark = await session.connect();
+    const report = await tidemark.check();
     if (!report.ok) session.exitCode = EXIT.failed;
-    await session.report(report, (render) => render.check(report));
+    const statuses = session.output.json ? [] : await statusesOfMembers(tidemark, report);
+    await session.report(report, (render) => render.check(report, statuses));
   });
+}
+
+/** For each pipeline with members, how all of them stand on the newest key that has a problem. */
+function statusesOfMembers(tidemark: Tidemark, { problems }: CheckReport): Promise<PipelineStatus[]> {
+  const ofMembers = problems.filter(({ member }) => member !== undefined);
+  const newest = new Map(ofMembers.map(({ pipeline, key }) => [pipeline, key]));
+  return Promise.all([...newest].map(([pipeline, key]) => tidemark.status(pipeline, { from: key, to: key })));
 }
 
 export function addVerify(program: Command, session: Session): void {

@@ -14,15 +14,17 @@ export function addStatus(program: Command, session: Session): void {
     },
   });
   addRangeOptions(command).action(async (pipeline: string | undefined, { from, to, only }: RangeFlags) => {
-    if (pipeline === undefined && (from ?? to) !== undefined) {
-      throw new InputError('--from and --to are keys of one pipeline. Name it first.', 'pipeline');
+    if (pipeline === undefined && (from ?? to ?? only) !== undefined) {
+      throw new InputError('--from, --to and --only are about one pipeline. Name it first.', 'pipeline');
     }
     const tidemark = await session.connect();
     if (pipeline !== undefined) {
       const status = await tidemark.status(pipeline, { from, to, only });
       // With no deadline, nothing is late.
       const { deadline } = tidemark.config.pipelines.find(({ name }) => name === status.pipeline)!;
-      return session.report(status, (render) => render.status(deadline ? status : { ...status, due: null }));
+      return session.report(status, (render) =>
+        render.status(deadline ? status : { ...status, due: null }, only),
+      );
     }
     const pipelines = await Promise.all(tidemark.config.pipelines.map(({ name }) => tidemark.status(name)));
     return session.report({ pipelines }, (render) => render.overview(pipelines));

@@ -10,7 +10,7 @@ const MOST_MIB = 16;
 
 /** The keys in a file, or on standard input if `path` is `-`. */
 export async function readKeysFile(session: Session, pipeline: string, path: string): Promise<string[]> {
-  const { calendar } = findPipeline((await session.connect()).config, pipeline);
+  const { calendar, each } = findPipeline((await session.connect()).config, pipeline);
   const isStdin = path === '-';
   const name = isStdin ? 'standard input' : path;
   if (isStdin && process.stdin.isTTY) session.output.note(dim('Type the keys, then Ctrl-D.'));
@@ -18,6 +18,7 @@ export async function readKeysFile(session: Session, pipeline: string, path: str
     const { keys, header } = parseKeys(
       await readAll(isStdin ? process.stdin : createReadStream(path)),
       calendar,
+      each?.dimension,
     );
     const below = header ? `, below the header on line ${header}` : '';
     session.output.note(dim(`Read ${plural(keys.length, 'key')} from ${name}${below}.`));

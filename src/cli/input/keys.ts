@@ -1,4 +1,5 @@
 import { parse } from 'csv-parse/sync';
+import { labelOf } from '../../core/define/members.js';
 import type { Calendar } from '../../core/time/calendar.js';
 import { describeError, InputError } from '../../core/errors.js';
 import { quote, someOf } from '../../core/text.js';
@@ -24,8 +25,13 @@ const isDate = (cell = ''): boolean => DATE_LIKE.test(cell);
 /**
  * Reads a list of keys, or a table with a header and a column of them. Below the header nothing is passed
  * over: a cell that should be a key and isn't one is an error. `header` is that row's line number.
+ * A column that is named as the pipeline's dimension gives each key's member.
  */
-export function parseKeys(bytes: Buffer, calendar: Calendar): { keys: string[]; header?: number } {
+export function parseKeys(
+  bytes: Buffer,
+  calendar: Calendar,
+  dimension?: string,
+): { keys: string[]; header?: number } {
   const rows = readRows(bytes);
   const firstDated = rows.findIndex(({ cells }) => cells.some(isDate));
   if (firstDated < 0) throw noKeys(rows, calendar);
@@ -34,10 +40,14 @@ export function parseKeys(bytes: Buffer, calendar: Calendar): { keys: string[]; 
   const header = rows[headerAt];
   const body = rows.slice(headerAt + 1);
   const column = header && header.cells.length > 1 ? keyColumn(header, body) : undefined;
+  const memberColumn =
+    header?.cells.findIndex((name) => name.toLowerCase() === dimension?.toLowerCase()) ?? -1;
   const keys = body.flatMap(({ line, cells }) => {
     const wanted = column === undefined ? cells.filter(Boolean) : [cells[column] ?? ''];
     try {
-      return wanted.flatMap((cell) => keysIn(cell, calendar));
+      if (memberColumn >= 0 && !cells[memberColumn])
+        throw new InputError(`Expected its ${dimension}, got an empty cell.`);
+      return wanted.flatMap((cell) => keysIn(cell, calendar)).map((key) => labelOf(key, cells[memberColumn]));
     } catch (error) {
       const hint = wanted.some(isDate) && !wanted.every(isDate) ? ' A table needs a header line.' : '';
       throw new InputError(`Line ${line}: ${describeError(error)}${hint}`);
@@ -54,7 +64,7 @@ function isName(cell: string): boolean {
 function keysIn(cell: string, calendar: Calendar): string[] {
   const { pattern, format } = UNITS[calendar.unit];
   const words = (calendar.unit === 'day' ? cell.replace(MIDNIGHT, '') : cell).split(/\s+/);
-  if (words.every((word) => pattern.test(word))) return words;
+  if (words.every((word) => pattern.test(word.split('/')[0]!))) return words;
   if (/\d/.test(cell)) return [calendar.parse(cell).key];
   throw new InputError(`Expected ${format}, got ${cell ? quote(cell) : 'an empty cell'}.`);
 }

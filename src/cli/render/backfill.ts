@@ -1,14 +1,14 @@
 import type { BackfillDetails, BackfillSummary } from '../../core/api/reports.js';
+import { groupBy } from '../../core/group-by.js';
 import { plural } from '../../core/text.js';
 import { commandLine } from '../shell.js';
 import { bold, cyan, join, text, type Text } from '../text.js';
 import { events } from './history.js';
-import { byRemark, range } from './keys.js';
+import { byRemark, range, runName } from './keys.js';
 import {
   count,
   fields,
   firstFew,
-  groupBy,
   hint,
   indent,
   inState,
@@ -46,8 +46,8 @@ export function backfill(details: BackfillDetails): Text[] {
     Params: paramsOf(details.params),
     Asked: `${moment(details.createdAt)} by ${details.actor}`,
     Reason: details.reason,
-    Active: firstFew(details.active, 8, ({ key, state, step, why }) =>
-      join([key, step, state !== 'running' && inState(state, why ?? state)]),
+    Active: firstFew(details.active, 8, (run) =>
+      join([runName(run), run.step, run.state !== 'running' && inState(run.state, run.why ?? run.state)]),
     ),
     Finish: finishesAt && `about ${moment(finishesAt)}`,
     Ended: endedAt && moment(endedAt),
@@ -86,8 +86,8 @@ export function leftRunning(details: BackfillDetails): Text[] {
 export function steered(details: BackfillDetails): Text[] {
   const { id, state, running } = details;
   const headline = text`${bold(id)}: ${stateOf(details)}, ${tally(details)}.`;
-  if (hasEnded(details)) return [headline];
-  if (state !== 'paused') return [headline, ...detached(details)];
+  if (hasEnded(details)) return [headline, ...leftAlone(details)];
+  if (state !== 'paused') return [headline, ...leftAlone(details), ...detached(details)];
   const finishing = running > 0 && `${plural(running, 'running partition')} will finish first.`;
   return present([headline, finishing, hint('Resume it', commandLine('resume', id))]);
 }
@@ -101,17 +101,26 @@ export function outcome(details: BackfillDetails): Text[] {
   const figures = join([tally(details), changes(details), requests > 0 && plural(requests, 'request')], ', ');
   return paragraphs(
     [text`${bold(verdict)}${took > 0 ? ` after ${length(took)}` : ''}: ${figures}.`],
+    leftAlone(details),
     failures(details),
     nextSteps(details),
   );
+}
+
+/** What a retry passed over. No plan has shown these, as it has the other skips. */
+function leftAlone({ skipped }: BackfillDetails): Text[] {
+  return skipped
+    .filter(({ why }) => why.startsWith('loaded since'))
+    .map((skip) => `${count(skip.count)} ${skip.why}`);
 }
 
 function stateOf({ state, cancelling }: BackfillSummary): Text {
   return cancelling ? inState('waiting', 'cancelling') : inState(state);
 }
 
-function keysOf({ first, last }: BackfillSummary): string {
-  return first && last ? range(first, last) : '';
+function keysOf({ first, last, hasGaps }: BackfillSummary): string {
+  if (!first || !last) return '';
+  return hasGaps ? `parts of ${range(first, last)}` : range(first, last);
 }
 
 function changes({ reloaded, changed }: BackfillSummary): string {

@@ -1,20 +1,20 @@
 import type { PartitionState, PartitionStatus } from '../../core/api/reports.js';
+import { STATES_BY_URGENCY as STATES } from '../../core/plan/roll-up.js';
 import type { Unit } from '../../core/time/units.js';
 import { dim, join, text, type Text } from '../text.js';
 import { count, inState, present } from './layout.js';
 
-/** Shapes differ, so that the calendar reads without colour. A cell shows the first of its states. */
+/** Shapes differ, so that the calendar reads without colour. */
 const MARKS: Record<PartitionState, string> = {
   failed: '✗',
   running: '▸',
   waiting: '~',
-  partial: '◐',
-  lost: '∅',
   stale: '□',
+  partial: '◐',
   missing: '·',
+  lost: '∅',
   done: '■',
 };
-const STATES = Object.keys(MARKS) as PartitionState[];
 const PARTLY_DONE = inState('done', '◧');
 const MOST_ROWS = 40;
 
@@ -91,6 +91,8 @@ export function calendar(unit: Unit, partitions: readonly PartitionStatus[]): Te
   const grid = GRIDS[unit].find(fits) ?? GRIDS[unit].at(-1)!;
   const rows = rowsOf(grid, partitions);
   const shown = rows.slice(-MOST_ROWS);
+  const hasMembers =
+    partitions[0]?.member !== partitions[1]?.member && partitions[0]?.key === partitions[1]?.key;
   const isCut = shown.length < rows.length;
   return present([
     dim(`${' '.repeat(grid.rowLength)}  ${grid.ruler.trimEnd()}`),
@@ -98,6 +100,9 @@ export function calendar(unit: Unit, partitions: readonly PartitionStatus[]): Te
     ...shown.map((row) => drawRow(grid, row)),
     grid.cell !== unit &&
       text`Each mark is a ${grid.cell}, and ${PARTLY_DONE} is partly done. --from and --to zoom in.`,
+    grid.cell === unit &&
+      hasMembers &&
+      text`Each mark is all members, and ${PARTLY_DONE} is partly done. --only zooms in.`,
   ]);
 }
 
@@ -124,7 +129,7 @@ function drawRow({ cellWidth, ruler }: Grid, { label, cells, done, total }: Row)
 function cellMark(states: Set<PartitionState> | undefined): Text {
   const state = STATES.find((candidate) => states?.has(candidate));
   if (!state) return ' ';
-  return state === 'missing' && states?.has('done') ? PARTLY_DONE : mark(state);
+  return (state === 'missing' || state === 'lost') && states?.has('done') ? PARTLY_DONE : mark(state);
 }
 
 /** The marks in use, each with its state and how many partitions are in it. */

@@ -16,6 +16,7 @@ export function history({ pipeline, runs, events: records }: History, limit = In
 function runTable(runs: RunRecord[]): Text[] {
   return table(runs, {
     key: ({ key }) => key,
+    member: ({ member }) => member ?? null,
     result: ({ state, result }) => inState(state, result ?? state),
     rows: ({ rows }) => rows,
     requests: ({ requests }) => requests || null,

@@ -1,8 +1,10 @@
 import type { SkippedPartition } from '../../core/api/reports.js';
+import { groupBy } from '../../core/group-by.js';
+import { someMembers } from '../../core/plan/roll-up.js';
 import { UNITS } from '../../core/time/units.js';
 import { Zone } from '../../core/time/zone.js';
 import { dim, text, type Text } from '../text.js';
-import { count, firstFew, groupBy } from './layout.js';
+import { count, firstFew } from './layout.js';
 
 const MOST_RANGES = 4;
 
@@ -17,7 +19,7 @@ export function ranges(keys: readonly string[], zone = 'UTC'): string {
   if (!rules) return keys.join(', ');
   const runs: { first: string; last: string; size: number }[] = [];
   let end = -Infinity;
-  for (const key of keys.toSorted()) {
+  for (const key of [...new Set(keys)].sort()) {
     const start = rules.startOf(rules.pattern.exec(key)?.slice(1).map(Number) ?? []);
     const run = runs.at(-1);
     // An hour that the zone skips leaves no gap.
@@ -33,19 +35,38 @@ export function ranges(keys: readonly string[], zone = 'UTC'): string {
   return (others > 0 ? shown.toSpliced(-1, 0, `… ${count(others)} more …`) : shown).join(', ');
 }
 
-/** A line for each thing that is said of some keys, such as an error, with those keys folded. */
-export function byRemark<T extends { key: string }>(
+interface Place {
+  key: string;
+  member?: string;
+}
+
+/** The keys of some partitions, folded, and their members if they have any. */
+export function places(items: readonly Place[], zone?: string): string {
+  const keys = ranges(
+    items.map(({ key }) => key),
+    zone,
+  );
+  const members = someMembers(items);
+  return members ? `${keys} for ${members}` : keys;
+}
+
+/** A line for each thing that is said of some partitions, such as an error, with their keys folded. */
+export function byRemark<T extends Place>(
   items: readonly T[],
   remark: (item: T) => string,
   zone?: string,
 ): Text[] {
-  return firstFew(groupBy(items, remark), 10, ([said, group]) => {
-    const keys = ranges(
-      group.map(({ key }) => key),
-      zone,
-    );
-    return text`${keys}${group.length > 1 ? dim(` (${count(group.length)})`) : ''}: ${said}`;
-  });
+  return firstFew(
+    groupBy(items, remark),
+    10,
+    ([said, group]) =>
+      text`${places(group, zone)}${group.length > 1 ? dim(` (${count(group.length)})`) : ''}: ${said}`,
+  );
+}
+
+/** A run's keys, and its member if it has one. */
+export function runName({ key, last = key, member }: Place & { last?: string }): string {
+  return member === undefined ? range(key, last) : `${range(key, last)} for ${someMembers([{ member }])}`;
 }
 
 export function skipped(partitions: readonly SkippedPartition[], zone?: string): Text[] {

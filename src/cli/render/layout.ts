@@ -10,6 +10,7 @@ const COLOURS: Record<string, (word: Text) => Text> = {
   waiting: yellow,
   paused: yellow,
   stale: yellow,
+  partial: cyan,
 };
 
 /** A state's name, or something that stands for it, in that state's colour. */
@@ -81,15 +82,6 @@ export function firstFew<T>(items: T[], most: number, line: (item: T) => Text): 
   const shown = items.length <= most + 1 ? items : items.slice(0, most);
   const rest = items.length - shown.length;
   return present([...shown.map(line), rest > 0 && dim(`… and ${count(rest)} more (--json lists all)`)]);
-}
-
-export function groupBy<T>(items: readonly T[], nameOf: (item: T) => string): [string, T[]][] {
-  const groups = new Map<string, T[]>();
-  for (const item of items) {
-    const name = nameOf(item);
-    if (!groups.get(name)?.push(item)) groups.set(name, [item]);
-  }
-  return [...groups];
 }
 
 /** What to do next, and the command that does it. */

@@ -2,7 +2,7 @@ import type { DeployReport, NextTick, PipelineInfo } from '../../core/api/report
 import { commandLine, respell } from '../shell.js';
 import { bold, text, yellow, type Text } from '../text.js';
 import { ranges } from './keys.js';
-import { fields, hint, indent, inState, paragraphs, present, table } from './layout.js';
+import { count, fields, hint, indent, inState, paragraphs, present, table } from './layout.js';
 import { moment } from './time.js';
 
 export function pipelines(list: PipelineInfo[]): Text[] {
@@ -12,7 +12,9 @@ export function pipelines(list: PipelineInfo[]): Text[] {
     table(list, {
       pipeline: ({ name }) => bold(name),
       partitions: ({ unit, since, zone }) => `${unit}s since ${since}, ${zone}`,
-      schedule: ({ schedule }) => schedule?.cron ?? 'by hand',
+      members: ({ each }) => each && `${count(each.members.length)} by ${each.dimension}`,
+      schedule: ({ schedule }) =>
+        schedule?.cron === 'upstream' ? 'follows upstream' : (schedule?.cron ?? 'by hand'),
       'next tick'({ schedule }) {
         if (schedule?.paused) return inState('paused');
         return schedule?.next[0] ? tick(schedule.next[0], schedule.zone) : null;

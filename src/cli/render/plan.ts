@@ -1,7 +1,7 @@
 import type { Forecast, Plan, PlanStage, QuotaForecast } from '../../core/api/reports.js';
-import { plural } from '../../core/text.js';
+import { plural, withInstants } from '../../core/text.js';
 import { bold, dim, text, yellow, type Text } from '../text.js';
-import { ranges, skipped } from './keys.js';
+import { places, ranges, skipped } from './keys.js';
 import { count, fields, firstFew, paragraphs, paramsOf, present } from './layout.js';
 import { instant, moment } from './time.js';
 
@@ -31,17 +31,21 @@ export function plan(plan: Plan): Text[] {
 
 function stageFields(stage: PlanStage): Parameters<typeof fields>[0] {
   const { run, unit, zone, overwrites, otherParams } = stage;
-  const keys = run.map(({ key }) => key);
-  const order = run.length > 1 && (run[0]!.start < run.at(-1)!.start ? 'oldest first' : 'newest first');
+  const noun = run[0]?.member === undefined ? unit : 'partition';
+  const order =
+    run[0]?.start !== run.at(-1)?.start &&
+    (run[0]!.start < run.at(-1)!.start ? 'oldest first' : 'newest first');
   return {
     Run:
-      run.length === 0
-        ? 'nothing'
-        : text`${bold(plural(run.length, unit))} in ${zone}: ${ranges(keys, zone)}`,
+      run.length === 0 ? 'nothing' : text`${bold(plural(run.length, noun))} in ${zone}: ${places(run, zone)}`,
+    Spans:
+      stage.batch > 1 &&
+      run.length > 0 &&
+      `${plural(stage.spans.length, 'run')} of up to ${plural(stage.batch, unit)}`,
     Order: order && `${order}, ${count(stage.concurrency)} at a time`,
     Params: paramsOf(stage.params),
     Skip: skipped(stage.skipped, zone),
-    Overwrite: overwrites > 0 && yellow(`${plural(overwrites, unit)} already loaded`),
+    Overwrite: overwrites > 0 && yellow(`${plural(overwrites, noun)} already loaded`),
     Note:
       otherParams.length > 0 &&
       yellow(`${plural(otherParams.length, unit)} loaded with other params: ${ranges(otherParams, zone)}`),
@@ -61,6 +65,7 @@ function costFields(plan: Plan): Parameters<typeof fields>[0] {
     ),
     Start: plan.at && moment(plan.at),
     Finish: text`about ${moment(plan.finishesAt)}`,
+    Warning: plan.warnings.map((warning) => yellow(withInstants(warning, instant))),
   };
 }
 

@@ -2,6 +2,7 @@ import type { BackfillDetails, BackfillSummary } from '../../core/api/reports.js
 import { plural, someOf } from '../../core/text.js';
 import { commandLine } from '../shell.js';
 import { dim, join, red, yellow, type Text } from '../text.js';
+import { runName } from './keys.js';
 import { bar, count } from './layout.js';
 import { instant, length } from './time.js';
 
@@ -49,7 +50,7 @@ export function activity({ active }: BackfillDetails): Text {
   const running = active.filter(({ state }) => state === 'running');
   return dim(
     someOf(
-      running.map(({ key, step }) => (step ? `${key} ${step}` : key)),
+      running.map((run) => (run.step ? `${runName(run)} ${run.step}` : runName(run))),
       3,
     ),
   );

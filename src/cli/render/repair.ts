@@ -2,14 +2,18 @@ import type {
   CheckReport,
   Finding,
   LedgerChange,
+  PipelineStatus,
   PruneReport,
   VerifyReport,
 } from '../../core/api/reports.js';
-import { plural } from '../../core/text.js';
+import { labelOf } from '../../core/define/members.js';
+import { groupBy } from '../../core/group-by.js';
+import { plural, withInstants } from '../../core/text.js';
 import { commandLine, respell } from '../shell.js';
 import { bold, green, red, text, type Text } from '../text.js';
-import { byRemark, ranges, skipped } from './keys.js';
-import { groupBy, hint, indent, paragraphs, present } from './layout.js';
+import { byRemark, places, skipped } from './keys.js';
+import { hint, indent, paragraphs, present } from './layout.js';
+import { memberSums } from './status.js';
 import { instant } from './time.js';
 
 const MOST_KEYS_IN_A_HINT = 30;
@@ -21,13 +25,15 @@ const FINDINGS: Record<Finding['kind'], string> = {
   unrecorded: 'Not in the ledger',
 };
 
-export function check({ ok, problems, fixes }: CheckReport): Text[] {
+/** `statuses` are those of the pipelines with members, around their problems. */
+export function check({ ok, problems, fixes }: CheckReport, statuses: PipelineStatus[] = []): Text[] {
   if (ok)
     return [text`${green('All is well:')} nothing that the schedules owe is overdue, failed or missing.`];
   return paragraphs(
     ...groupBy(problems, ({ pipeline }) => pipeline).map(([pipeline, found]) => [
       text`${bold(pipeline)}: ${red(plural(found.length, 'problem'))}`,
-      ...indent(byRemark(found, ({ message }) => message)),
+      ...indent(statuses.filter((status) => status.pipeline === pipeline).flatMap(memberSums)),
+      ...indent(byRemark(found, ({ message }) => withInstants(message, instant))),
     ]),
     fixes.map((fix) => hint('Mend it', respell(fix))),
   );
@@ -41,7 +47,12 @@ export function verify({ pipeline, ok, checked, findings }: VerifyReport): Text[
     [...new Set(findings.filter(({ kind }) => kinds.includes(kind)).map(({ key }) => key))].sort();
   const within = (keys: string[]): string[] => [pipeline, '--from', keys[0]!, '--to', keys.at(-1)!];
   const [unrecorded, gaps, damaged] = [keysOf('unrecorded'), keysOf('gap'), keysOf('duplicates', 'changed')];
-  const toReload = damaged.length <= MOST_KEYS_IN_A_HINT ? [pipeline, ...damaged] : within(damaged);
+  const labels = new Set(
+    findings
+      .filter(({ kind }) => kind === 'duplicates' || kind === 'changed')
+      .map(({ key, member }) => labelOf(key, member)),
+  );
+  const toReload = labels.size <= MOST_KEYS_IN_A_HINT ? [pipeline, ...[...labels].sort()] : within(damaged);
   return paragraphs(
     [text`${bold(pipeline)}: ${red(plural(findings.length, 'finding'))} in ${compared}`],
     ...groupBy(findings, ({ kind, target }) => `${FINDINGS[kind]}, in ${target}:`).map(([heading, found]) => [
@@ -60,10 +71,11 @@ export function ledgerChange(verb: 'adopt' | 'invalidate', change: LedgerChange,
   const { pipeline, keys } = change;
   const [did, selects] = verb === 'adopt' ? ['Adopted', '--missing'] : ['Invalidated', '--stale'];
   const toLoad = (verb === 'adopt' ? change.skipped.map(({ key }) => key) : keys).toSorted();
-  const which = keys.length > 0 ? `: ${ranges(keys)}` : '.';
+  const changed = change.partitions ?? keys.map((key) => ({ key }));
+  const which = changed.length > 0 ? `: ${places(changed)}` : '.';
   return paragraphs(
     [
-      text`${dryRun ? `Would ${verb}` : did} ${bold(plural(keys.length, 'partition'))} of ${pipeline}${which}`,
+      text`${dryRun ? `Would ${verb}` : did} ${bold(plural(changed.length, 'partition'))} of ${pipeline}${which}`,
     ],
     change.skipped.length > 0 && ['Left as they are:', ...indent(skipped(change.skipped))],
     !dryRun &&

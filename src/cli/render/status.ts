@@ -1,51 +1,67 @@
 import type { PartitionStatus, PipelineStatus } from '../../core/api/reports.js';
+import { isGap, rollUp, sumUp } from '../../core/plan/roll-up.js';
 import { plural } from '../../core/text.js';
 import { commandLine } from '../shell.js';
-import { bold, join, red, text, type Text } from '../text.js';
+import { bold, join, red, text, yellow, type Text } from '../text.js';
 import { calendar, legend, mark } from './calendar.js';
-import { byRemark, range, ranges } from './keys.js';
+import { byRemark, places, range } from './keys.js';
 import { count, fields, firstFew, hint, paragraphs, table } from './layout.js';
 import { instant } from './time.js';
 
 const LATEST_SHOWN = 14;
 
-export function status(report: PipelineStatus): Text[] {
-  const { pipeline, unit, zone, partitions, newestLoaded, due } = report;
+/** `only` are the members that the report was narrowed to. */
+export function status(report: PipelineStatus, only: readonly string[] = []): Text[] {
+  const { pipeline, unit, zone, partitions, newestLoaded, due, noWorker } = report;
   const [first, last] = [partitions[0], partitions.at(-1)];
   if (!first || !last) return [text`${bold(pipeline)} has no complete partition in this range.`];
 
   const having = (wanted: PartitionStatus['state']): PartitionStatus[] =>
     partitions.filter(({ state }) => state === wanted);
-  const keysOf = (wanted: PartitionStatus['state']): string =>
-    ranges(
-      having(wanted).map(({ key }) => key),
-      zone,
-    );
+  const explained = (wanted: PartitionStatus['state']): Text[] =>
+    byRemark(having(wanted), ({ why }) => why ?? wanted, zone);
   const rows = partitions.reduce((sum, partition) => sum + (partition.rows ?? 0), 0);
   const failed = partitions.filter(({ state, error }) => state === 'failed' || error !== undefined);
-  const fill = fillCommand(report);
+  const reloading = partitions.filter(({ reloadWaits }) => reloadWaits !== undefined);
+  const open = partitions.filter((partition) => isOpen(report, partition));
+  const periods = plural(new Set(partitions.map(({ key }) => key)).size, unit);
+  const fill = fillCommand(report, only);
   return paragraphs(
-    [text`${bold(pipeline)}: ${plural(partitions.length, unit)} in ${zone}, ${range(first.key, last.key)}`],
+    [text`${bold(pipeline)}: ${periods} in ${zone}, ${range(first.key, last.key)}`],
     calendar(unit, partitions),
     [legend(report.counts)],
     fields({
       Loaded: newestLoaded && `up to ${newestLoaded.key}${rows > 0 ? `, ${plural(rows, 'row')} in all` : ''}`,
+      Open: open[0] && `${range(open[0].key, last.key)} is not complete yet`,
       Due: due && !due.loaded && red(`${due.key} is not loaded, and has been due since ${instant(due.at)}`),
-      Running: keysOf('running'),
-      Waiting: byRemark(having('waiting'), ({ why }) => why ?? 'waiting'),
+      Stuck: noWorker && red(noWorker),
+      Members: memberSums(report),
+      Running: places(having('running'), zone),
+      Waiting: explained('waiting'),
+      Reloading: byRemark(reloading, ({ reloadWaits }) => reloadWaits!, zone),
       Failed: byRemark(failed, ({ state, error = 'failed' }) =>
-        state === 'failed' ? error : `${error} (the older rows stay)`,
+        ['done', 'stale', 'partial'].includes(state) ? `${error} (the older rows stay)` : error,
       ),
-      Stale: byRemark(having('stale'), ({ why }) => why ?? 'stale', zone),
-      Missing: keysOf('missing'),
+      Stale: explained('stale'),
+      Partial: explained('partial'),
+      Lost: explained('lost'),
+      Missing: places(having('missing'), zone),
       'Missed ticks': firstFew(
         report.missedTicks,
         5,
-        ({ at, from, to }) => `${instant(at, zone)} would have loaded ${range(from, to)}`,
+        ({ at, from, to }) => `${instant(at)} would have loaded ${range(from, to)}`,
       ),
     }),
     fill !== undefined && [hint('Fill the gaps', fill)],
   );
+}
+
+/** How the members stand, newest first, with the keys that stand alike on one line. */
+export function memberSums({ partitions, zone }: PipelineStatus): Text[] {
+  const sums = rollUp(partitions).flatMap(({ key, members }) =>
+    members ? { key, sum: sumUp(members) } : [],
+  );
+  return byRemark(sums.reverse(), ({ sum }) => sum, zone);
 }
 
 export function overview(reports: PipelineStatus[]): Text[] {
@@ -56,26 +72,53 @@ export function overview(reports: PipelineStatus[]): Text[] {
       pipeline: ({ pipeline }) => bold(pipeline),
       latest: ({ partitions }) =>
         join(
-          partitions.slice(-LATEST_SHOWN).map(({ state }) => mark(state)),
+          rollUp(partitions)
+            .slice(-LATEST_SHOWN)
+            .map(({ state }) => mark(state)),
           '',
         ),
       'loaded to': ({ newestLoaded }) => newestLoaded?.key ?? 'nothing',
       partitions: ({ counts }) => legend(counts, '  '),
+      members: ({ partitions, openFrom }) => {
+        const newest = rollUp(partitions).findLast(({ key }) => openFrom === null || key < openFrom);
+        return newest?.members ? `${newest.key}: ${sumUp(newest.members)}` : null;
+      },
+      stuck: ({ noWorker }) => noWorker && yellow(noWorker),
       'missed ticks': ({ missedTicks }) => (missedTicks.length > 0 ? red(count(missedTicks.length)) : null),
     }),
     [hint('See a calendar', commandLine('status', worst.pipeline))],
   );
 }
 
-/** The backfill of everything here that is neither done nor under way. */
-function fillCommand({ pipeline, partitions }: PipelineStatus): string | undefined {
-  const flagOf = ({ state, error }: PartitionStatus): string | undefined => {
+function isOpen({ openFrom }: PipelineStatus, { key }: PartitionStatus): boolean {
+  return openFrom !== null && key >= openFrom;
+}
+
+/** The backfill of everything here that is complete, not done, not under way and still to be had. */
+function fillCommand(report: PipelineStatus, only: readonly string[] = []): string | undefined {
+  const flagOf = (partition: PartitionStatus): string | undefined => {
+    const { state, error } = partition;
+    if (isOpen(report, partition)) return undefined;
     if (state === 'done') return error === undefined ? undefined : '--failed';
-    return state === 'running' || state === 'waiting' ? undefined : `--${state}`;
+    if (!isGap(partition)) return undefined;
+    return state === 'partial' ? '--missing' : `--${state}`;
   };
-  const gaps = partitions.filter(flagOf);
+  const gaps = report.partitions.filter(flagOf);
   const [first, last] = [gaps[0], gaps.at(-1)];
   if (!first || !last) return undefined;
   const flags = [...new Set(gaps.map((gap) => flagOf(gap)!))].sort();
-  return commandLine('backfill', pipeline, ...flags, '--from', first.key, '--to', last.key);
+  // Joined to its flag, a name that begins with a dash is still a name.
+  const members = only.flatMap((member) =>
+    member.startsWith('-') ? `--only=${member}` : ['--only', member],
+  );
+  return commandLine(
+    'backfill',
+    report.pipeline,
+    ...flags,
+    '--from',
+    first.key,
+    '--to',
+    last.key,
+    ...members,
+  );
 }

@@ -12,7 +12,9 @@ import { workflowIds } from '../../protocol.js';
 import { findBackfill, type BackfillRow } from '../../store/backfills.js';
 import { eventsOfBackfill } from '../../store/events.js';
 import { countRuns, listBackfills, type RunCounts } from '../../store/progress.js';
+import { readStages } from '../../store/stages.js';
 import { noSuchBackfill, steer, type Steering } from '../../store/steering.js';
+import { wakeLater } from '../../store/waking.js';
 import { countWorkers } from '../../store/workers.js';
 import type { Backfill, Tidemark } from '../../core/api/tidemark.js';
 import type { Project } from '../project.js';
@@ -24,17 +26,21 @@ const FOLLOWER_PATIENCE = 20_000;
 export function backfillHandle(project: Project, id: string): Backfill {
   const steering = (action: Steering) => async (options?: Attribution) => {
     const author = project.author(options);
-    const temporal = await project.temporal();
+    // A pause must work whatever is down, and needs only to be on record.
+    if (action !== 'pause') await project.temporal();
+    const db = await project.deployedDb();
     await project.reconcile();
-    const backfill = await steer(project.db, id, action, author);
-    await temporal.launch(backfill);
-    await temporal.wakeBackfill(backfill);
-    await temporal.wakeRuns();
+    await tellTemporal(project, await steer(db, id, action, author));
     return show(project, id);
   };
   return {
     id,
     show: () => show(project, id),
+    async stages() {
+      const db = await project.deployedDb();
+      if (!(await findBackfill(db, id))) throw noSuchBackfill(id);
+      return readStages(db, id);
+    },
     watch: ({ signal } = {}) => watch(project, id, signal),
     async result() {
       let latest: BackfillDetails | undefined;
@@ -46,6 +52,19 @@ export function backfillHandle(project: Project, id: string): Backfill {
     cancel: steering('cancel'),
     retry: steering('retry'),
   };
+}
+
+/** Steering holds once it is on record. If Temporal doesn't answer, a worker tells it later. */
+async function tellTemporal(project: Project, backfill: BackfillRow): Promise<void> {
+  try {
+    const temporal = await project.temporal();
+    await temporal.launch(backfill);
+    await temporal.wakeBackfill(backfill);
+    await temporal.wakeRuns();
+  } catch (error) {
+    if (!(error instanceof UnreachableError)) throw error;
+    await wakeLater(project.db, backfill.id);
+  }
 }
 
 export async function backfills(

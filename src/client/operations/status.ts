@@ -59,6 +59,7 @@ export async function status(
     partitions,
     newestLoaded: newest ? { key: newest.key, end: iso(newest.end) } : null,
     due: await readDue(db, pipeline, only, now),
+    openFrom: calendar.open ? calendar.at(calendar.completeUntil(now)).key : null,
     noWorker: await whyNoWorker(db, name),
     missedTicks: await readMissedTicks(db, pipeline, range, (period) =>
       isLoaded(ledger, pipeline, period, only),

@@ -69,6 +69,8 @@ export interface PipelineStatus {
   newestLoaded: { key: string; end: string } | null;
   /** The newest partition whose deadline has passed; with no deadline, the newest complete one. */
   due: { key: string; at: string; loaded: boolean } | null;
+  /** With `open`: the oldest key that is not complete. */
+  openFrom: string | null;
   /** Set while some of its runs wait for a worker with the deployed definition: what they say. */
   noWorker: string | null;
   /** The latest ones, while their partitions are still missing. */
@@ -189,6 +191,8 @@ export interface BackfillSummary {
   /** The oldest and newest key of its own pipeline. */
   first: string | null;
   last: string | null;
+  /** Some partitions between those two are not part of it. */
+  hasGaps: boolean;
   /** Why nothing is running, such as "waiting for billing_api", and until when if that is known. */
   waiting: { why: string; until: string | null } | null;
   /** Why it paused itself, if it did. */
@@ -230,6 +234,12 @@ export interface BackfillDetails extends BackfillSummary {
   /** What its plan skipped: a count for each reason. */
   skipped: { why: string; count: number }[];
   events: EventRecord[];
+}
+
+/** One pipeline's part of a backfill: its partitions by state, with neighbours folded into ranges. */
+export interface BackfillStage {
+  pipeline: string;
+  states: { state: RunState; count: number; ranges: { first: string; last: string }[]; members: string[] }[];
 }
 
 /** One partition of a run. The partitions of a span share its `id`, and its first has its `requests`. */
@@ -352,6 +362,16 @@ export interface PruneReport {
   backfills: number;
   runs: number;
   events: number;
+}
+
+/** Whether work can go on. */
+export interface Health {
+  /** Whether Temporal answers. */
+  temporal: boolean;
+  /** How many of the project's workers are alive. */
+  workers: number;
+  /** When a deploy last changed anything. */
+  deployedAt: string | null;
 }
 
 /** Figures for monitoring, over the runs that the ledger holds. */

@@ -17,11 +17,13 @@ export interface ConnectOptions {
 export interface Backfill {
   readonly id: string;
   show(): Promise<report.BackfillDetails>;
+  /** Its keys by state, for each of its pipelines in the order they run. */
+  stages(): Promise<report.BackfillStage[]>;
   /** Yields its details about twice a second, until it ends or pauses itself. */
   watch(options?: { signal?: AbortSignal }): AsyncIterable<report.BackfillDetails>;
   /** The last value of `watch`. It resolves for a backfill that failed, too: look at `state`. */
   result(): Promise<report.BackfillDetails>;
-  /** Running partitions finish. Waiting ones stop at once, and no more start. */
+  /** Running partitions finish. Waiting ones stop at once, and no more start. It works without Temporal. */
   pause(options?: Attribution): Promise<report.BackfillDetails>;
   resume(options?: Attribution): Promise<report.BackfillDetails>;
   /** Like `pause`, but for good. What is loaded stays. */
@@ -78,6 +80,8 @@ export interface Tidemark {
   /** Deletes the record of work that ended longer ago than a duration. What is loaded stays known. */
   prune(options: Attribution & { olderThan: string; dryRun?: boolean }): Promise<report.PruneReport>;
   statistics(): Promise<report.RunStatistics>;
+  /** Waits a few seconds at most for Temporal. */
+  health(): Promise<report.Health>;
   close(): Promise<void>;
 }
 

@@ -40,11 +40,13 @@ function closePanel(link) {
 
 function pick(cell, toAnchor) {
   const key = keyOf(cell);
+  const isLoadable = (other) => !('unloadable' in other.dataset);
   if (toAnchor && anchor) {
     // Keys sort in the order of time.
     const [from, to] = [anchor, key].sort();
-    for (const other of cells().map(keyOf)) if (from <= other && other <= to) picked.add(other);
-  } else if (!picked.delete(key)) {
+    for (const other of cells().filter(isLoadable).map(keyOf))
+      if (from <= other && other <= to) picked.add(other);
+  } else if (!picked.delete(key) && isLoadable(cell)) {
     picked.add(key);
   }
   anchor = key;

@@ -1,11 +1,13 @@
 import type { FC } from 'hono/jsx';
-import type { BackfillDetails } from '../../core/api/reports.js';
+import type { BackfillDetails, BackfillStage } from '../../core/api/reports.js';
+import { memberName } from '../../core/plan/roll-up.js';
 import { plural } from '../../core/text.js';
-import { capitalize, elapsed, keyRange, number, paths, relative } from '../format.js';
+import { capitalize, elapsed, keyRange, keysOfBackfill, number, paths, relative } from '../format.js';
 import { Action, Badge, Facts, Figure, Notice, Params, TemporalLink } from '../parts/basics.js';
 import { Progress } from '../parts/charts.js';
 import { Card, Heading, Layout } from '../parts/layout.js';
 import { BackfillBadge, EventList, hasEnded } from '../parts/records.js';
+import { Stages } from '../parts/stages.js';
 import { Moment, Prose, Time } from '../parts/time.js';
 
 const SHOWN = 50;
@@ -14,7 +16,7 @@ interface Props {
   backfill: BackfillDetails;
 }
 
-export const BackfillPage: FC<Props> = ({ backfill }) => (
+export const BackfillPage: FC<Props & { stages: BackfillStage[] }> = ({ backfill, stages }) => (
   <Layout
     title={`${backfill.done}/${backfill.total} ${backfill.pipeline}`}
     section="backfills"
@@ -23,7 +25,7 @@ export const BackfillPage: FC<Props> = ({ backfill }) => (
     <Heading
       title={
         <>
-          {keyRange(backfill)} <BackfillBadge backfill={backfill} />
+          {titleOf(backfill, stages)} <BackfillBadge backfill={backfill} />
         </>
       }
       trail={[
@@ -39,6 +41,7 @@ export const BackfillPage: FC<Props> = ({ backfill }) => (
     <div id="columns" class="columns">
       <div>
         <Partitions backfill={backfill} />
+        <Stages stages={stages} />
         <Card id="activity" title="Activity">
           <EventList events={backfill.events} />
         </Card>
@@ -69,6 +72,13 @@ export const BackfillPage: FC<Props> = ({ backfill }) => (
     </div>
   </Layout>
 );
+
+/** A few listed keys are named, since their two ends would read as a range. */
+function titleOf(backfill: BackfillDetails, stages: BackfillStage[]): string {
+  const own = stages.filter(({ pipeline }) => pipeline === backfill.pipeline);
+  const ranges = new Set(own.flatMap(({ states }) => states.flatMap((state) => state.ranges.map(keyRange))));
+  return backfill.hasGaps && ranges.size <= 3 ? [...ranges].sort().join(', ') : keysOfBackfill(backfill);
+}
 
 const Steering: FC<Props> = ({ backfill }) => {
   const { state, cancelling, failed, cancelled } = backfill;
@@ -179,9 +189,9 @@ const Partitions: FC<Props> = ({ backfill: { state, active, failed } }) => (
     {(active.length > 0 || state === 'running') && (
       <Card id="active" title="Under way">
         <ul class="rows keyed">
-          {active.slice(0, SHOWN).map(({ pipeline, key, state, step, why }) => (
+          {active.slice(0, SHOWN).map(({ pipeline, key, last, member, state, step, why }) => (
             <li>
-              <a href={paths.partition(pipeline, key)}>{key}</a>
+              <Place pipeline={pipeline} first={key} last={last} member={member} />
               <p>
                 <Badge state={state} /> {step && <code>{step}</code>}{' '}
                 <span class="soft">
@@ -198,9 +208,9 @@ const Partitions: FC<Props> = ({ backfill: { state, active, failed } }) => (
     {failed.length > 0 && (
       <Card id="failures" title="Failures">
         <ul class="rows keyed">
-          {failed.slice(0, SHOWN).map(({ pipeline, key, error }) => (
+          {failed.slice(0, SHOWN).map(({ pipeline, key, member, error }) => (
             <li>
-              <a href={paths.partition(pipeline, key)}>{key}</a>
+              <Place pipeline={pipeline} first={key} member={member} />
               <pre class="error">
                 <Prose text={error} />
               </pre>
@@ -211,6 +221,22 @@ const Partitions: FC<Props> = ({ backfill: { state, active, failed } }) => (
       </Card>
     )}
   </>
+);
+
+const Place: FC<{ pipeline: string; first: string; last?: string; member?: string }> = ({
+  pipeline,
+  first,
+  last = first,
+  member,
+}) => (
+  <div>
+    <a href={paths.partition(pipeline, first, member)}>{keyRange({ first, last })}</a>
+    {member && (
+      <p class="soft">
+        <bdi>{memberName(member)}</bdi>
+      </p>
+    )}
+  </div>
 );
 
 const More: FC<{ count: number }> = ({ count }) => (

@@ -1,5 +1,6 @@
 import type { FC } from 'hono/jsx';
 import type { BackfillSummary, QuotaStatus } from '../../core/api/reports.js';
+import { rollUp } from '../../core/plan/roll-up.js';
 import { plural } from '../../core/text.js';
 import { calendarName, describePartition, number, paths } from '../format.js';
 import { Badge, Empty } from '../parts/basics.js';
@@ -58,7 +59,7 @@ export const OverviewPage: FC<Props> = ({ pipelines, backfills, quotas, search, 
             <PipelineRow view={view} />
           ))}
         </ul>
-        <Paging page={shown} query={{ q: search }} />
+        <Paging page={shown} kept={{ q: search }} />
       </Card>
       <InProgress backfills={backfills} />
       {inUse.length > 0 && (
@@ -91,7 +92,7 @@ const PipelineRow: FC<{ view: PipelineView }> = ({ view }) => (
       <Freshness view={view} />
       <div class="recent">
         <span class="strip" aria-hidden="true">
-          {view.status.partitions.map((partition) => (
+          {rollUp(view.status.partitions).map((partition) => (
             <a
               href={paths.partition(view.info.name, partition.key)}
               tabindex={-1}

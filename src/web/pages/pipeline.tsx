@@ -1,7 +1,9 @@
 import type { FC } from 'hono/jsx';
 import type { BackfillSummary, EventRecord, PipelineInfo, PipelineStatus } from '../../core/api/reports.js';
+import { memberName, rollUp } from '../../core/plan/roll-up.js';
+import { plural } from '../../core/text.js';
 import { pagesOf, type MapPage } from '../calendar-layout.js';
-import { calendarName, keyRange, number, paths } from '../format.js';
+import { calendarName, keyRange, number, paths, query } from '../format.js';
 import { Action, Empty, Facts, Figure, Notice } from '../parts/basics.js';
 import { BarChart } from '../parts/charts.js';
 import { Freshness, Health, Problems } from '../parts/health.js';
@@ -9,7 +11,7 @@ import { HeatMap, Legend, Pager } from '../parts/heat-map.js';
 import { Card, Heading, Layout } from '../parts/layout.js';
 import { PartitionPanel, type SelectedPartition } from '../parts/partition-panel.js';
 import { EventList, InProgress, RecentlyEnded } from '../parts/records.js';
-import { Time } from '../parts/time.js';
+import { Prose, Time } from '../parts/time.js';
 import type { PipelineView } from '../read/overview.js';
 
 interface Props {
@@ -23,15 +25,17 @@ interface Props {
 }
 
 export const PipelinePage: FC<Props> = ({ view, backfills, events, selected, badKey, page }) => {
-  const { info, status } = view;
+  const { info, status, member } = view;
+  const cells = member ? status.partitions : rollUp(status.partitions);
   const key = selected?.period.key;
-  const partition = status.partitions.find((candidate) => candidate.key === key);
-  const pages = pagesOf(info.unit, status.partitions);
+  const partition = cells.find((candidate) => candidate.key === key);
+  const pages = pagesOf(info.unit, cells);
   const shown =
     pages.find(({ name, partitions }) => (partition ? partitions.includes(partition) : name === page)) ??
     pages[0];
   const oldest = status.partitions[0]?.key;
-  const closed = paths.pipeline(info.name) + (shown === pages[0] ? '' : `?page=${shown!.name}`);
+  const closed =
+    paths.pipeline(info.name) + query({ page: shown === pages[0] ? undefined : shown!.name, member });
   return (
     <Layout title={info.name} section="overview" refresh={3} script="map.js">
       <Heading
@@ -41,15 +45,28 @@ export const PipelinePage: FC<Props> = ({ view, backfills, events, selected, bad
           </>
         }
         trail={[['Overview', '/']]}
+        note={
+          member && (
+            <>
+              Only <bdi>{memberName(member)}</bdi>.{' '}
+              <a href={paths.pipeline(info.name) + query({ key })}>Show all members</a>
+            </>
+          )
+        }
       >
         <ScheduleAction info={info} />
-        <a class="button primary" href={paths.start(info.name)}>
+        <a class="button primary" href={paths.start(info.name, { only: member })}>
           Start work
         </a>
       </Heading>
       {badKey && (
         <Notice tone="warn">
           <b>There is no such partition.</b> {badKey}
+        </Notice>
+      )}
+      {status.noWorker && (
+        <Notice tone="bad">
+          <b>Work is stuck:</b> <Prose text={status.noWorker} />
         </Notice>
       )}
       <Problems view={view} />
@@ -65,9 +82,9 @@ export const PipelinePage: FC<Props> = ({ view, backfills, events, selected, bad
           <Card id="partitions" title="Partitions" aside={<Legend status={status} />}>
             {shown ? (
               <div class="body">
-                {pages.length > 1 && <Pager pages={pages} shown={shown} />}
-                <HeatMap unit={info.unit} partitions={shown.partitions} selected={key} />
-                <MapFooter name={info.name} />
+                {pages.length > 1 && <Pager pages={pages} shown={shown} member={member} />}
+                <HeatMap unit={info.unit} partitions={shown.partitions} selected={key} member={member} />
+                <MapFooter name={info.name} member={member} />
                 {oldest !== info.since && (
                   <p class="soft">Partitions before {oldest} are neither shown nor counted.</p>
                 )}
@@ -83,10 +100,11 @@ export const PipelinePage: FC<Props> = ({ view, backfills, events, selected, bad
         <aside class={selected && 'pinned'}>
           {selected ? (
             <PartitionPanel
-              info={info}
+              view={view}
               partition={partition}
               period={selected.period}
               runs={selected.runs}
+              expiresAt={selected.expiresAt}
               closed={closed}
             />
           ) : (
@@ -127,7 +145,7 @@ const MissedTicks: FC<{ info: PipelineInfo; status: PipelineStatus }> = ({ info,
 );
 
 /** map.js fills these in, and a refresh leaves them alone. */
-const MapFooter: FC<{ name: string }> = ({ name }) => (
+const MapFooter: FC<{ name: string; member: string | undefined }> = ({ name, member }) => (
   <form id="map-footer" class="map-footer" method="post" action={paths.start(name)} data-keep>
     <p id="map-help" class="soft">
       Click or <kbd>Enter</kbd> opens a partition. <kbd>Ctrl</kbd>-click or <kbd>Space</kbd> picks it; with{' '}
@@ -136,6 +154,7 @@ const MapFooter: FC<{ name: string }> = ({ name }) => (
     <span id="map-readout" />
     <input type="hidden" name="mode" value="keys" />
     <input type="hidden" name="keys" />
+    {member && <input type="hidden" name="only" value={member} />}
     <button id="map-load" class="button primary small" hidden />
   </form>
 );
@@ -162,12 +181,18 @@ const About: FC<{ info: PipelineInfo; events: EventRecord[] }> = ({ info, events
           facts={{
             Calendar: calendarName(info),
             Since: info.since,
+            Members: info.each && `${plural(info.each.members.length, 'member')}, by ${info.each.dimension}`,
+            Open: info.open && `The current ${info.unit} loads too`,
+            Snapshot: info.snapshot && `Only the current ${info.unit} can load`,
+            Available: !info.snapshot && info.availableFor && `For ${info.availableFor} after its end`,
+            Chain: info.afterPrevious && `Each ${info.unit} is built on the one before`,
+            Batch: info.batch && `Up to ${plural(info.batch, info.unit)} to a run`,
             Schedule: info.schedule && (
               <>
-                <code>{info.schedule.cron}</code> {info.schedule.zone}
+                <code>{info.schedule.cron}</code> {info.schedule.cron !== 'upstream' && info.schedule.zone}
               </>
             ),
-            Catchup: info.schedule?.catchupWindow,
+            Catchup: info.schedule?.cron !== 'upstream' && info.schedule?.catchupWindow,
             Deadline: info.deadline,
             After:
               info.after.length > 0 && info.after.map((name) => <a href={paths.pipeline(name)}>{name} </a>),

@@ -1,12 +1,13 @@
 import type { FC } from 'hono/jsx';
 import { InputError } from '../../core/errors.js';
 import type { PipelineInfo } from '../../core/api/reports.js';
-import { someOf } from '../../core/text.js';
+import { plural, someOf } from '../../core/text.js';
 import { PARAM_PREFIX, type Fields } from '../fields.js';
 import { calendarName, paths } from '../format.js';
 import { Empty, Notice } from '../parts/basics.js';
 import { Checkbox, Text, TextArea, type Form } from '../parts/inputs.js';
 import { Card, Heading, Layout } from '../parts/layout.js';
+import { MemberPicker } from '../parts/members.js';
 import { ParamInputs } from '../parts/params.js';
 import { PlanPreview } from '../parts/plan.js';
 import { Prose } from '../parts/time.js';
@@ -18,6 +19,7 @@ const MODES = {
   missing: 'All missing',
   failed: 'Failed',
   stale: 'Stale',
+  partial: 'Partial',
   conf: 'JSON',
 };
 
@@ -66,6 +68,7 @@ export const StartPage: FC<PageProps> = ({ info, dependents, fields, outcome }) 
       <form class="start" method="post" action={paths.start(info.name)} autocomplete="off">
         <Card id="request" title="What to load">
           <Selection info={info} form={form} />
+          {info.each && <MemberPicker form={form} each={info.each} />}
           {info.params && (
             <fieldset class="body params">
               <legend>Params</legend>
@@ -95,12 +98,14 @@ export const StartPage: FC<PageProps> = ({ info, dependents, fields, outcome }) 
 
 const Selection: FC<Props> = ({ info, form }) => {
   const newest = info.newestComplete ?? info.since;
-  const usual = info.defaultPartitions ? someOf(info.defaultPartitions) : `the newest complete ${info.unit}`;
+  const latest = info.snapshot ? `the current ${info.unit}` : `the newest complete ${info.unit}`;
+  const usual = info.defaultPartitions ? someOf(info.defaultPartitions) : latest;
+  const modes = Object.entries(MODES).filter(([mode]) => mode !== 'partial' || info.open);
   const asTrigger = `These run whether or not they are loaded. With no keys: ${usual}.`;
   return (
     <div class="body">
       <div class="modes" role="radiogroup" aria-label="How to choose partitions">
-        {Object.entries(MODES).map(([mode, label]) => (
+        {modes.map(([mode, label]) => (
           <label>
             <input type="radio" name="mode" value={mode} checked={mode === (form.fields.mode ?? 'range')} />
             {label}
@@ -137,6 +142,7 @@ const Selection: FC<Props> = ({ info, form }) => {
       <p data-mode="stale">
         Every partition that was invalidated, or built on older code or older upstream rows.
       </p>
+      <p data-mode="partial">Every partition that is complete by now, but was last read while it was open.</p>
       <div data-mode="missing failed stale">
         <Checkbox form={form} name="exact" label="Only those that the calendar shows in this state" />
       </div>
@@ -164,6 +170,15 @@ const Options: FC<Props & Pick<PageProps, 'dependents'>> = ({ info, form, depend
         placeholder={String(info.concurrency)}
         hint={`At most ${info.concurrency}`}
       />
+      {info.batch !== null && (
+        <Text
+          form={form}
+          name="batch"
+          label="Batch"
+          placeholder={String(info.batch)}
+          hint={`At most ${plural(info.batch, info.unit)} to a run`}
+        />
+      )}
       <Text
         form={form}
         name="at"
@@ -172,7 +187,7 @@ const Options: FC<Props & Pick<PageProps, 'dependents'>> = ({ info, form, depend
         hint={`In ${info.schedule?.zone ?? info.zone}. Blank for now`}
       />
     </div>
-    <Checkbox form={form} name="reverse" label="Newest first" />
+    {!info.afterPrevious && <Checkbox form={form} name="reverse" label="Newest first" />}
     {info.after.length > 0 && (
       <Checkbox form={form} name="upstream" label={`First load what it needs from ${someOf(info.after)}`} />
     )}
@@ -195,7 +210,8 @@ function fieldToBlame(
 ): string | undefined {
   const field = error instanceof InputError ? error.field : undefined;
   if (!field) return undefined;
-  if (['concurrency', 'at', hasPlan && 'reason'].includes(field)) return field;
+  if (['concurrency', 'at', info.batch && 'batch', info.each && 'only', hasPlan && 'reason'].includes(field))
+    return field;
   if (mode === 'conf') return 'conf';
   const params = Object.keys(info.params?.properties ?? {}).map((name) => PARAM_PREFIX + name);
   const shown = [...(mode === 'range' ? ['from', 'to'] : [mode]), ...params];

@@ -1,16 +1,18 @@
 // The three things to know about a pipeline, as both the overview and its own page show them.
 import type { FC } from 'hono/jsx';
 import type { PipelineInfo } from '../../core/api/reports.js';
+import { labelOf } from '../../core/define/members.js';
+import { someMembers } from '../../core/plan/roll-up.js';
 import { plural, someOf, truncate } from '../../core/text.js';
 import { number, paths, relative } from '../format.js';
+import { countAll, countGaps, GAP_STATES, type GapState } from '../gaps.js';
 import type { PipelineView } from '../read/overview.js';
 import { verdictOn } from '../verdict.js';
 import { Badge, Figure, Notice } from './basics.js';
 import { Prose, Time } from './time.js';
 
-const GAP_STATES = ['failed', 'missing', 'stale'] as const;
 /** More would make an address longer than servers accept. */
-const KEYS_IN_A_LINK = 300;
+const CHARACTERS_IN_A_LINK = 4000;
 
 export const Freshness: FC<{ view: PipelineView }> = ({ view }) => {
   const { state, label } = verdictOn(view);
@@ -18,64 +20,89 @@ export const Freshness: FC<{ view: PipelineView }> = ({ view }) => {
 };
 
 /** The partitions that routine work should have loaded, and a way to load them. */
-export const Problems: FC<{ view: PipelineView }> = ({
-  view: {
-    info: { name },
-    problems,
-  },
-}) => {
+export const Problems: FC<{ view: PipelineView }> = ({ view: { info, problems, member } }) => {
   const newest = problems.at(-1);
   if (!newest) return <></>;
-  const keys = problems.slice(-KEYS_IN_A_LINK).map(({ key }) => key);
+  const members = someMembers(problems.filter(({ key }) => key === newest.key));
+  let room = CHARACTERS_IN_A_LINK;
+  const labels = problems
+    .toReversed()
+    .map(({ key, member }) => labelOf(key, member))
+    .filter((label) => (room -= label.length) > 0)
+    .reverse();
   return (
     <Notice tone="bad">
       <b>
-        {name} <a href={paths.partition(name, newest.key)}>{newest.key}</a>
+        {info.name} <a href={paths.partition(info.name, newest.key, member)}>{newest.key}</a>
       </b>
-      : <Prose text={truncate(newest.message, 200)} />
+      {members && ` for ${members}`}: <Prose text={truncate(newest.message, 200)} />
       {problems.length > 1 && `, and ${number(problems.length - 1)} more`} ·{' '}
-      <a href={paths.start(name, { mode: 'keys', keys: keys.join(' ') })}>
-        Load {plural(keys.length, 'partition')}…
+      <a href={paths.start(info.name, { mode: 'keys', keys: labels.join(' ') })}>
+        Load {plural(labels.length, 'partition')}…
       </a>
     </Notice>
   );
 };
 
-export const Health: FC<{ view: PipelineView }> = ({ view: { info, status } }) => {
+export const Health: FC<{ view: PipelineView }> = ({ view }) => {
+  const { info, status } = view;
   const { newestLoaded, counts } = status;
-  const total = Object.values(counts).reduce((sum, count) => sum + count);
-  const gaps = GAP_STATES.filter((state) => counts[state] > 0);
+  const gaps = GAP_STATES.filter((state) => countGaps(status, state) > 0);
+  const lost = counts.lost > 0 ? `, ${number(counts.lost)} lost` : '';
   return (
     <>
-      <Figure label="Newest loaded" note={newestLoaded && `ended ${relative(newestLoaded.end)}`}>
+      <Figure label="Newest loaded" note={newestLoaded && endOf(newestLoaded.end)}>
         {newestLoaded?.key ?? 'None'}
       </Figure>
-      <NextTick schedule={info.schedule} />
-      <Figure label="Gaps" note={`${number(counts.done)} of ${number(total)} done`}>
-        {gaps.length === 0 && 'None'}
+      <NextTick info={info} />
+      <Figure label="Gaps" note={`${number(counts.done)} of ${number(countAll(status))} done${lost}`}>
+        {gaps.length === 0 && (lost ? 'None to fill' : 'None')}
         {gaps.map((state) => (
-          <a
-            class={`gap ${state}`}
-            href={paths.start(info.name, { mode: state, exact: 'on' })}
-            title="Plan a backfill of these"
-          >
-            {number(counts[state])} {state}
-          </a>
+          <Gap view={view} state={state} />
         ))}
       </Figure>
     </>
   );
 };
 
-const NextTick: FC<Pick<PipelineInfo, 'schedule'>> = ({ schedule }) => {
-  const next = schedule?.paused ? undefined : schedule?.next[0];
-  if (!schedule || !next) {
+function endOf(end: string): string {
+  return `${Date.parse(end) > Date.now() ? 'ends' : 'ended'} ${relative(end)}`;
+}
+
+const Gap: FC<{ view: PipelineView; state: GapState }> = ({ view: { info, status, member }, state }) => {
+  // Without the whole list, some of these may be beyond reloading. The pipeline's own page knows.
+  const expires = info.snapshot || info.availableFor !== null;
+  const isUnsure =
+    expires && (state === 'stale' || state === 'partial') && status.partitions.length < countAll(status);
+  const plan = paths.start(info.name, { mode: state, exact: 'on', only: member });
+  return (
+    <a class={`gap ${state}`} href={isUnsure ? paths.pipeline(info.name) : plan}>
+      {number(countGaps(status, state))} {state}
+    </a>
+  );
+};
+
+const NextTick: FC<{ info: PipelineInfo }> = ({ info: { schedule, after } }) => {
+  if (!schedule)
     return (
-      <Figure label="Next tick" note={schedule ? schedule.cron : 'Runs by hand'}>
-        {schedule?.paused ? 'Paused' : 'None'}
+      <Figure label="Next tick" note="Runs by hand">
+        None
+      </Figure>
+    );
+  if (schedule.cron === 'upstream') {
+    return (
+      <Figure label="Next load" note={`follows ${someOf(after, 2)}`}>
+        {schedule.paused ? 'Paused' : 'After upstream'}
       </Figure>
     );
   }
+  const [next] = schedule.next;
+  if (schedule.paused || !next)
+    return (
+      <Figure label="Next tick" note={schedule.cron}>
+        {schedule.paused ? 'Paused' : 'None'}
+      </Figure>
+    );
   return (
     <Figure label="Next tick" note={`loads ${someOf(next.loads, 1) || 'nothing new'}`}>
       <Time at={next.at} />

@@ -1,27 +1,48 @@
 import type { Child, FC } from 'hono/jsx';
-import type { PartitionState, PartitionStatus, PipelineStatus } from '../../core/api/reports.js';
+import type { PartitionState, PipelineStatus } from '../../core/api/reports.js';
+import type { KeyStatus } from '../../core/plan/roll-up.js';
 import type { Unit } from '../../core/time/units.js';
 import { blocksOf, type Block, type MapPage } from '../calendar-layout.js';
-import { describePartition, isFlagged, number } from '../format.js';
+import { describePartition, isFlagged, number, query } from '../format.js';
+import { canLoad } from '../gaps.js';
 import { Mark } from './basics.js';
 
 const STATES: PartitionState[] = ['done', 'running', 'waiting', 'stale', 'failed', 'missing'];
 
-export const markOf = (partition: PartitionStatus): string =>
-  `mark ${partition.state}${isFlagged(partition) ? ' flagged' : ''}`;
+/** Most pipelines can't be in these, so the legend lists them only when they occur. */
+const RARE_STATES: PartitionState[] = ['partial', 'lost'];
 
-export const HeatMap: FC<{ unit: Unit; partitions: PartitionStatus[]; selected: string | undefined }> = (
-  props,
-) => {
-  const { unit, partitions, selected } = props;
+export function markOf(partition: KeyStatus): string {
+  const quarters = quartersDone(partition);
+  return ['mark', partition.state, isFlagged(partition) && 'flagged', quarters && `share-${quarters}`]
+    .filter(Boolean)
+    .join(' ');
+}
+
+/** From 1 to 3 while some members are done and some are not, and else 0. */
+function quartersDone({ members = [] }: KeyStatus): number {
+  const done = members.filter(({ state }) => state === 'done').length;
+  if (done === 0 || done === members.length) return 0;
+  return Math.min(3, Math.max(1, Math.round((4 * done) / members.length)));
+}
+
+interface MapProps {
+  unit: Unit;
+  partitions: KeyStatus[];
+  selected: string | undefined;
+  member: string | undefined;
+}
+
+export const HeatMap: FC<MapProps> = ({ unit, partitions, selected, member }) => {
   // The whole map is one tab stop. The arrow keys move within it.
   const stop = partitions.find(({ key }) => key === selected) ?? partitions.at(-1);
-  const cell = (partition: PartitionStatus): Child => (
+  const cell = (partition: KeyStatus): Child => (
     <a
       id={`cell-${partition.key}`}
       class={markOf(partition)}
-      href={`?key=${encodeURIComponent(partition.key)}`}
+      href={query({ key: partition.key, member })}
       title={describePartition(partition)}
+      data-unloadable={canLoad(partition) ? undefined : ''}
       tabindex={partition === stop ? 0 : -1}
       aria-current={partition.key === selected ? 'true' : undefined}
     />
@@ -71,7 +92,7 @@ const Headings: FC<Omit<Block, 'rows'>> = ({ name, headings }) => {
 
 export const Legend: FC<{ status: PipelineStatus }> = ({ status: { counts, partitions } }) => (
   <ul class="legend">
-    {STATES.map((state) => (
+    {[...STATES, ...RARE_STATES.filter((state) => counts[state] > 0)].map((state) => (
       <li class={counts[state] ? undefined : 'soft'}>
         <Mark state={state} />
         <b>{number(counts[state])}</b> {state}
@@ -87,11 +108,19 @@ export const Legend: FC<{ status: PipelineStatus }> = ({ status: { counts, parti
 );
 
 /** Its list says which pages have gaps, so that nobody has to leaf through years to find one. */
-export const Pager: FC<{ pages: MapPage[]; shown: MapPage }> = ({ pages, shown }) => {
+export const Pager: FC<{ pages: MapPage[]; shown: MapPage; member: string | undefined }> = ({
+  pages,
+  shown,
+  member,
+}) => {
   const link = (step: number, label: string): Child => {
     const page = pages[pages.indexOf(shown) + step];
     return (
-      <a class="button small" href={page && `?page=${page.name}`} aria-disabled={page ? undefined : 'true'}>
+      <a
+        class="button small"
+        href={page && query({ page: page.name, member })}
+        aria-disabled={page ? undefined : 'true'}
+      >
         {label}
       </a>
     );
@@ -101,7 +130,7 @@ export const Pager: FC<{ pages: MapPage[]; shown: MapPage }> = ({ pages, shown }
       {link(1, '← Older')}
       <select name="page" aria-label="Period">
         {pages.map(({ name, partitions }) => {
-          const notDone = partitions.filter(({ state }) => state !== 'done').length;
+          const notDone = partitions.filter(({ state }) => state !== 'done' && state !== 'lost').length;
           return (
             <option value={name} selected={name === shown.name}>
               {notDone ? `${name} · ${number(notDone)} not done` : name}
@@ -109,6 +138,7 @@ export const Pager: FC<{ pages: MapPage[]; shown: MapPage }> = ({ pages, shown }
           );
         })}
       </select>
+      {member && <input type="hidden" name="member" value={member} />}
       <button class="button small">Go</button>
       {link(-1, 'Newer →')}
     </form>

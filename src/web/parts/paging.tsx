@@ -1,7 +1,7 @@
 // A list that is too long to show whole. Its place and its search are in the address, as `page` and `q`.
 import type { Child, FC } from 'hono/jsx';
 import type { Fields } from '../fields.js';
-import { number } from '../format.js';
+import { number, query } from '../format.js';
 
 export interface Page<Item> {
   items: Item[];
@@ -20,19 +20,14 @@ export function pageOf<Item>(items: Item[], wanted: string | undefined, length: 
   return { items: items.slice(offset, offset + length), number, offset, total: items.length };
 }
 
-/** `query` is what the address must keep. */
-export const Paging: FC<{ page: Page<unknown>; query: Fields }> = ({ page, query }) => {
+/** `kept` is what the address must keep. */
+export const Paging: FC<{ page: Page<unknown>; kept: Fields }> = ({ page, kept }) => {
   const { items, offset, total } = page;
   if (items.length === total) return <></>;
   const link = (step: number, label: string, isThere: boolean): Child => {
-    const kept = Object.entries(query).filter((entry): entry is [string, string] => entry[1] !== undefined);
-    const search = new URLSearchParams([...kept, ['page', String(page.number + step)]]);
+    const href = query({ ...kept, page: String(page.number + step) });
     return (
-      <a
-        class="button small"
-        href={isThere ? `?${search.toString()}` : undefined}
-        aria-disabled={isThere ? undefined : 'true'}
-      >
+      <a class="button small" href={isThere ? href : undefined} aria-disabled={isThere ? undefined : 'true'}>
         {label}
       </a>
     );

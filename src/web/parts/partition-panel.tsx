@@ -1,15 +1,21 @@
 import type { FC } from 'hono/jsx';
 import type { Period } from '../../core/time/calendar.js';
-import type { PartitionStatus, PipelineInfo, RunRecord } from '../../core/api/reports.js';
+import type { RunRecord } from '../../core/api/reports.js';
+import { sumUp, type KeyStatus } from '../../core/plan/roll-up.js';
 import { iso, plural } from '../../core/text.js';
 import { capitalize, elapsed, number, paths } from '../format.js';
+import { canLoad, isOpen } from '../gaps.js';
+import type { PipelineView } from '../read/overview.js';
 import { Badge, Empty, Facts, Params, TemporalLink } from './basics.js';
 import { Card } from './layout.js';
+import { MemberList } from './members.js';
 import { LocalTime, Prose, Time } from './time.js';
 
 export interface SelectedPartition {
   period: Period;
   runs: RunRecord[];
+  /** When the source forgets it, if it does. */
+  expiresAt: number;
 }
 
 const RESULTS = {
@@ -20,54 +26,78 @@ const RESULTS = {
 };
 
 interface PanelProps extends SelectedPartition {
-  info: PipelineInfo;
+  view: PipelineView;
   /** Absent for a key that is before `since`, or not yet complete. */
-  partition: PartitionStatus | undefined;
+  partition: KeyStatus | undefined;
   /** The address of the same page without the panel. */
   closed: string;
 }
 
-export const PartitionPanel: FC<PanelProps> = ({ info: { name, zone }, period, runs, partition, closed }) => (
-  <Card
-    id="partition"
-    title={period.key}
-    aside={
-      <div class="actions">
-        {partition && <Badge state={partition.state} />}
-        <a id="close-partition" class="button small" href={closed} role="button" aria-label="Close">
-          ✕
-        </a>
-      </div>
-    }
-  >
+export const PartitionPanel: FC<PanelProps> = (props) => {
+  const { view, period, runs, partition, closed } = props;
+  return (
+    <Card
+      id="partition"
+      title={period.key}
+      aside={
+        <div class="actions">
+          {partition && <Badge state={partition.state} />}
+          <a id="close-partition" class="button small" href={closed} role="button" aria-label="Close">
+            ✕
+          </a>
+        </div>
+      }
+    >
+      <Summary {...props} />
+      {partition?.members ? (
+        <MemberList pipeline={view.info.name} members={partition.members} />
+      ) : (
+        <Runs runs={runs} />
+      )}
+    </Card>
+  );
+};
+
+const Summary: FC<PanelProps> = ({ view: { info, status, member }, period, partition, expiresAt }) => {
+  const isLoadable = partition && canLoad(partition) && expiresAt > Date.now();
+  const hasRows = ['done', 'stale', 'partial'].includes(partition?.state ?? '');
+  return (
     <div class="body">
       <Facts
         facts={{
-          From: <LocalTime at={iso(period.start)} zone={zone} />,
-          Until: <LocalTime at={iso(period.end)} zone={zone} />,
+          Member: member && <bdi>{member}</bdi>,
+          Members: partition?.members && sumUp(partition.members),
+          From: <LocalTime at={iso(period.start)} zone={info.zone} />,
+          Until: <LocalTime at={iso(period.end)} zone={info.zone} />,
+          Open: partition && isOpen(status, period.key) && 'It is not complete yet',
+          [expiresAt > Date.now() ? 'Expires' : 'Expired']: Number.isFinite(expiresAt) && (
+            <Time at={iso(expiresAt)} />
+          ),
           Rows: partition?.rows != null && number(partition.rows),
           Why: partition?.why && <Prose text={partition.why} />,
+          Reload: partition?.reloadWaits && <Prose text={partition.reloadWaits} />,
         }}
       />
-      {partition ? (
-        <a class="button" href={paths.start(name, { mode: 'keys', keys: period.key })}>
-          {['done', 'stale'].includes(partition.state) ? 'Load again…' : 'Load…'}
+      {isLoadable && (
+        <a class="button" href={paths.start(info.name, { mode: 'keys', keys: period.key, only: member })}>
+          {hasRows ? 'Load again…' : 'Load…'}
         </a>
-      ) : (
-        <p class="soft">It is before the first partition, or not yet complete.</p>
       )}
+      {!partition && <p class="soft">It is before the first partition, or not yet complete.</p>}
     </div>
-    {runs.length === 0 ? (
-      <Empty title="No runs">No run of this partition is on record.</Empty>
-    ) : (
-      <ol class="rows runs" aria-label="Runs, newest first">
-        {runs.map((run) => (
-          <Run run={run} />
-        ))}
-      </ol>
-    )}
-  </Card>
-);
+  );
+};
+
+const Runs: FC<{ runs: RunRecord[] }> = ({ runs }) => {
+  if (runs.length === 0) return <Empty title="No runs">No run of this partition is on record.</Empty>;
+  return (
+    <ol class="rows runs" aria-label="Runs, newest first">
+      {runs.map((run) => (
+        <Run run={run} />
+      ))}
+    </ol>
+  );
+};
 
 const Run: FC<{ run: RunRecord }> = ({ run }) => {
   const figures = [

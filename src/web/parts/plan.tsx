@@ -1,6 +1,8 @@
 import type { FC } from 'hono/jsx';
 import { LIMITS } from '../../core/limits.js';
 import type { Plan, PlanStage, QuotaForecast } from '../../core/api/reports.js';
+import { groupBy } from '../../core/group-by.js';
+import { someMembers } from '../../core/plan/roll-up.js';
 import { plural, someOf } from '../../core/text.js';
 import { dateTime, keyRange, number, paths, relative } from '../format.js';
 import { rangesOf, stagesOf } from '../plans.js';
@@ -62,6 +64,11 @@ export const PlanPreview: FC<Props> = ({ preview, form }) => {
 const Confirm: FC<Props> = ({ preview: { plan, digest, id, isRepeat }, form }) => (
   <>
     <Timing plan={plan} />
+    {plan.warnings.map((warning) => (
+      <Notice tone="warn">
+        <Prose text={warning} />
+      </Notice>
+    ))}
     {isRepeat && (
       <Notice tone="info">
         <a href={paths.backfill(id)}>The same request</a> has been confirmed already, and has not ended.
@@ -85,9 +92,10 @@ const Confirm: FC<Props> = ({ preview: { plan, digest, id, isRepeat }, form }) =
 
 const Stage: FC<{ stage: PlanStage; named: boolean }> = ({ stage, named }) => {
   const ranges = rangesOf(stage).map(keyRange);
-  const skipped = new Map<string, string[]>();
-  for (const { key, why } of stage.skipped) if (!skipped.get(why)?.push(key)) skipped.set(why, [key]);
-  const reasons = [...skipped].map(([why, keys]) => `${number(keys.length)} ${why} (${someOf(keys, 2)})`);
+  const reasons = groupBy(stage.skipped, ({ why }) => why).map(([why, group]) => {
+    const keys = [...new Set(group.map(({ key }) => key))];
+    return `${number(group.length)} ${why} (${someOf(keys, 2)})`;
+  });
   return (
     <div class="body">
       {named && <h3>{stage.pipeline}</h3>}
@@ -101,6 +109,11 @@ const Stage: FC<{ stage: PlanStage; named: boolean }> = ({ stage, named }) => {
               {ranges.length > RANGES_SHOWN && `and ${number(ranges.length - RANGES_SHOWN)} more`}
             </>
           ),
+          Members: someMembers(stage.run),
+          Spans:
+            stage.batch > 1 &&
+            ranges.length > 0 &&
+            `${plural(stage.spans.length, 'run')} of up to ${plural(stage.batch, stage.unit)}`,
           Skips: reasons.length > 0 && <Prose text={someOf(reasons)} />,
           'Other params':
             stage.otherParams.length > 0 && `${someOf(stage.otherParams)}: loaded with other params`,

@@ -1,6 +1,6 @@
 import type { FC } from 'hono/jsx';
 import type { BackfillSummary, EventRecord } from '../../core/api/reports.js';
-import { capitalize, keyRange, number, paths } from '../format.js';
+import { capitalize, keysOfBackfill, number, paths } from '../format.js';
 import { Badge, Empty } from './basics.js';
 import { Progress } from './charts.js';
 import { Card } from './layout.js';
@@ -60,7 +60,7 @@ export const BackfillList: FC<ListProps> = ({ backfills, pipeline }) => (
         </div>
         <div class="clip">
           <a class="cover" href={paths.backfill(backfill.id)}>
-            {pipeline ? keyRange(backfill) : `${backfill.pipeline} · ${keyRange(backfill)}`}
+            {pipeline ? keysOfBackfill(backfill) : `${backfill.pipeline} · ${keysOfBackfill(backfill)}`}
           </a>
           <p class="soft clip">{whoAsked(backfill)}</p>
         </div>

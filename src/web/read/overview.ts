@@ -8,6 +8,8 @@ export interface PipelineView {
   status: PipelineStatus;
   /** What `check` finds wrong with it. */
   problems: Problem[];
+  /** Set when it is narrowed to one. */
+  member?: string | undefined;
 }
 
 const NEWEST_KEPT = 21;
@@ -17,8 +19,8 @@ export async function readOverview(tidemark: Tidemark): Promise<PipelineView[]> 
   const [{ pipelines }, { problems }] = await Promise.all([tidemark.list(), tidemark.check()]);
   const views: PipelineView[] = [];
   for (const info of pipelines) {
-    const status = await readStatus(tidemark, info.name);
-    status.partitions = status.partitions.slice(-NEWEST_KEPT);
+    const status = await readStatus(tidemark, info);
+    status.partitions = status.partitions.slice(-NEWEST_KEPT * (info.each?.members.length ?? 1));
     views.push({ info, status, problems: problems.filter(({ pipeline }) => pipeline === info.name) });
   }
   return views;

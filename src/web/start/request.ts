@@ -2,10 +2,12 @@
 import type { PipelineInfo, Plan } from '../../core/api/reports.js';
 import type { PlanRequest } from '../../core/api/request.js';
 import type { Tidemark } from '../../core/api/tidemark.js';
+import { labelOf } from '../../core/define/members.js';
 import { parseExactJson } from '../../core/define/param-text.js';
 import { describeError, InputError } from '../../core/errors.js';
 import { quote } from '../../core/text.js';
-import { isOn, type Fields } from '../fields.js';
+import { isOn, listIn, type Fields } from '../fields.js';
+import { isOffered, type GapState } from '../gaps.js';
 import { readStatus } from '../read/status.js';
 import { typedParams } from './params.js';
 
@@ -13,7 +15,7 @@ export interface Asked {
   cause: 'backfill' | 'trigger';
   request: PlanRequest;
   /** Narrows the selection to the partitions that the calendar shows in this state. */
-  shownAs?: 'missing' | 'failed' | 'stale' | undefined;
+  shownAs?: GapState | undefined;
 }
 
 export function askedBy(fields: Fields, info: PipelineInfo): Asked {
@@ -29,6 +31,9 @@ export function askedBy(fields: Fields, info: PipelineInfo): Asked {
     case 'stale':
       request[mode] = true;
       return { cause: 'backfill', request, shownAs: isOn(fields.exact) ? mode : undefined };
+    case 'partial':
+      request.missing = true;
+      return { cause: 'backfill', request, shownAs: mode };
     case 'keys':
       request.keys = fields.keys?.split(/[\s,;]+/).filter(Boolean);
       return { cause: 'trigger', request };
@@ -40,18 +45,24 @@ export function askedBy(fields: Fields, info: PipelineInfo): Asked {
   }
 }
 
-export async function planOf(tidemark: Tidemark, name: string, asked: Asked): Promise<Plan> {
+export async function planOf(tidemark: Tidemark, info: PipelineInfo, asked: Asked): Promise<Plan> {
+  const { name } = info;
   const { cause, request, shownAs } = asked;
   if (cause === 'trigger') return tidemark.planTrigger(name, request);
   if (!shownAs) return tidemark.plan(name, request);
-  const { partitions } = await readStatus(tidemark, name);
-  const keys = partitions.filter(({ state }) => state === shownAs).map(({ key }) => key);
-  if (keys.length === 0) throw new InputError(`The calendar shows no partition as ${shownAs} any more.`);
+  const status = await readStatus(tidemark, info, request.only?.slice());
+  const keys = status.partitions
+    .filter((partition) => partition.state === shownAs && isOffered(status, partition))
+    .map(({ key, member }) => labelOf(key, member));
+  if (keys.length === 0) throw new InputError(`No partition that can be loaded is ${shownAs} now.`);
   return tidemark.plan(name, { ...request, keys });
 }
 
 function optionsOf(fields: Fields): PlanRequest {
+  const only = listIn(fields.only);
   return {
+    only: only.length > 0 ? only : undefined,
+    batch: wholeNumber(fields, 'batch'),
     at: fields.at,
     concurrency: wholeNumber(fields, 'concurrency'),
     reverse: isOn(fields.reverse),

@@ -39,7 +39,7 @@ export async function submit(
   let preview: Preview | undefined;
   try {
     const asked = askedBy(fields, info);
-    const plan = await planOf(tidemark, info.name, asked);
+    const plan = await planOf(tidemark, info, asked);
     // An id begins with its request's hash, which is how a form that was reloaded finds its backfill.
     const stem = `web-${hashOf(asked, plan).slice(0, 8)}`;
     const { backfills } = await tidemark.backfills({ pipeline: info.name, active: true });

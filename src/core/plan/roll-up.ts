@@ -1,0 +1,68 @@
+// Sums up the members of a pipeline, for people: one line for a key, however many members it has.
+import type { PartitionState, PartitionStatus } from '../api/reports.js';
+import { groupBy } from '../group-by.js';
+import { someOf } from '../text.js';
+
+/** Several partitions that share a mark show the first of their states. */
+export const STATES_BY_URGENCY: readonly PartitionState[] = [
+  'failed',
+  'running',
+  'waiting',
+  'stale',
+  'partial',
+  'missing',
+  'lost',
+  'done',
+];
+
+/** A key's partition, or with `members`, all of its partitions as one. */
+export interface KeyStatus extends PartitionStatus {
+  members?: PartitionStatus[];
+}
+
+export function rollUp(partitions: PartitionStatus[]): KeyStatus[] {
+  if (partitions[0]?.member === undefined) return partitions;
+  return groupBy(partitions, ({ key }) => key).map(([key, members]) => {
+    const states = new Set(members.map(({ state }) => state));
+    const status: KeyStatus = {
+      key,
+      state: STATES_BY_URGENCY.find((state) => states.has(state))!,
+      rows: null,
+      members,
+    };
+    for (const { rows, error } of members) {
+      if (rows !== null) status.rows = (status.rows ?? 0) + rows;
+      if (error !== undefined) status.error ??= error;
+    }
+    return status;
+  });
+}
+
+/** Such as `38 of 40 done; failed: acme, globex`. */
+export function sumUp(members: PartitionStatus[]): string {
+  const byState = new Map(groupBy(members, ({ state }) => state));
+  const done = byState.get('done')?.length ?? 0;
+  const others = STATES_BY_URGENCY.flatMap((state) => {
+    const group = byState.get(state);
+    if (!group || state === 'done') return [];
+    return group.length === members.length ? `all ${state}` : `${state}: ${someMembers(group)}`;
+  });
+  const share = `${done.toLocaleString('en-US')} of ${members.length.toLocaleString('en-US')} done`;
+  return [share, ...others].join('; ');
+}
+
+/** The first few of their members, each once. Empty if they have none. */
+export function someMembers(items: readonly { member?: string }[]): string {
+  const members = new Set(items.flatMap(({ member }) => member ?? []));
+  return someOf([...members].map(memberName));
+}
+
+/** A name is quoted if it could be taken for several, or for part of the sentence around it. */
+export function memberName(member: string): string {
+  return /^[\p{L}\p{M}\p{N}_.@/+-]+$/u.test(member) ? member : JSON.stringify(member);
+}
+
+/** Whether a load could put it right. One that is under way needs none. */
+export function isGap({ state, beyondReloading }: PartitionStatus): boolean {
+  return !beyondReloading && ['failed', 'missing', 'stale', 'partial'].includes(state);
+}
