@@ -25,7 +25,9 @@ export interface Program {
   /** Folders to look in after those on PATH. */
   places?: string[];
   account?: Account;
-  /** Judges the output of `--version`. */
+  /** What makes it print its version. Default: `--version`. */
+  versionArgument?: string;
+  /** Judges what it prints. */
   accepts: (version: string) => boolean;
   condaPackage: string;
   /** Commands that install it by hand, one a line. */
@@ -35,9 +37,10 @@ export interface Program {
 /** The path of a program that is installed already, or else installed now from conda-forge. */
 export async function findProgram(program: Program, say?: (line: string) => void): Promise<string> {
   const cached = join(cacheDirectory(), program.condaPackage.replace('=', '-'));
+  const { versionArgument = '--version' } = program;
   const search = (): string | undefined =>
     locate(program.name, [...(program.places ?? []), join(cached, 'bin')]).find((path) => {
-      const { status, stdout } = spawnSync(path, ['--version'], { ...program.account, encoding: 'utf8' });
+      const { status, stdout } = spawnSync(path, [versionArgument], { ...program.account, encoding: 'utf8' });
       return status === 0 && program.accepts(stdout);
     });
   const found = search();

@@ -1,6 +1,6 @@
 import { matches, matching, trimmed } from './duck-sql.js';
 import { isNumberType } from './number.js';
-import { reversible, UNFIT, type Rule } from './rule.js';
+import { provided, reversible, UNFIT, type Rule } from './rule.js';
 import { isStorable, text } from './text.js';
 
 export const boolean: Rule = {
@@ -48,17 +48,32 @@ export const checkedByPostgres: Rule = {
   fromQuery: () => [],
 };
 
-/** The same, but for numbers, to which PostgreSQL would give a unit of its own. */
-export function notANumber(expected: string): Rule {
+/** The same, but for a file's numbers, of which PostgreSQL would make an address. */
+export function address(expected: string): Rule {
   return {
     expected: () => expected,
     fromObject: (value, to) => checkedByPostgres.fromObject(value, to),
     fromText: (to, options) => checkedByPostgres.fromText(to, options),
     fromTyped: (from) => (isNumberType(from) ? UNFIT : undefined),
     fromQuery: () => [],
-    advice: (value, { base }) =>
-      base === 'interval' && /^-?\d+$/.test(value)
-        ? 'Parquet stores a duration as a number without its unit. Load it into a bigint column.'
-        : undefined,
   };
 }
+
+/** PostgreSQL would round these decimals of a second. */
+const TOO_FINE = String.raw`(:\d\d\.\d{6}\d*[1-9]|\.\d{6}\d*[1-9]0* ?[Ss])`;
+
+export const interval: Rule = {
+  expected: () => 'an interval such as PT90S or 00:01:30, with its unit and at most 6 decimals',
+  fromObject(value, to) {
+    const written = checkedByPostgres.fromObject(value, to);
+    return written !== undefined && new RegExp(TOO_FINE).test(written) ? undefined : written;
+  },
+  fromText: (to, options) =>
+    provided((raw) => `not ${matches(raw, `.*${TOO_FINE}.*`)}`, checkedByPostgres.fromText(to, options)),
+  fromTyped: (from) => (isNumberType(from) ? UNFIT : undefined),
+  fromQuery: ({ value }) => [`${value}::text ~ '${TOO_FINE}'`],
+  advice: (value) =>
+    /^-?\d+$/.test(value)
+      ? 'Parquet stores a duration as a number without its unit. Load it into a bigint column.'
+      : undefined,
+};

@@ -6,7 +6,7 @@ import { decimal } from './decimal.js';
 import { float } from './float.js';
 import { integer } from './integer.js';
 import { json } from './json.js';
-import { boolean, bytes, checkedByPostgres, notANumber, uuid } from './others.js';
+import { address, boolean, bytes, checkedByPostgres, interval, uuid } from './others.js';
 import { fromTypedFile, type Conversion, type Rule } from './rule.js';
 import { text } from './text.js';
 import { date, instant, timeOfDay, wallTime } from './time.js';
@@ -30,10 +30,10 @@ const RULES: Record<ColumnType['base'], Rule> = {
   json,
   jsonb: json,
   bytea: bytes,
-  interval: notANumber('an interval with its unit, such as PT90S or 00:01:30'),
-  inet: notANumber('an IP address'),
-  cidr: notANumber('a network such as 10.0.0.0/8'),
-  macaddr: notANumber('a MAC address'),
+  interval,
+  inet: address('an IP address'),
+  cidr: address('a network such as 10.0.0.0/8'),
+  macaddr: address('a MAC address'),
   xml: checkedByPostgres,
   other: checkedByPostgres,
 };

@@ -2,23 +2,19 @@ import { isInteger, isSafeNumber, parse } from 'lossless-json';
 
 /** A number as it was written. A column takes it with every digit. */
 export class ExactNumber {
-  readonly #text: string;
+  constructor(readonly digits: string) {}
 
-  constructor(text: string) {
-    this.#text = text;
-  }
-
-  /** Keeps it out of a step's result, where it would become `{}`. */
+  /** Keeps it out of a step's result, where it would become a plain object. */
   get [Symbol.toStringTag](): string {
     return 'ExactNumber';
   }
 
   toString(): string {
-    return this.#text;
+    return this.digits;
   }
 
   [Symbol.for('nodejs.util.inspect.custom')](): string {
-    return this.#text;
+    return this.digits;
   }
 }
 

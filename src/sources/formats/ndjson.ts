@@ -50,7 +50,7 @@ function textOf(value: unknown, type: ColumnType): string | undefined {
   if (!(value instanceof ExactNumber) || ruleFor(type).fromTyped?.('BIGINT', type, {}) === UNFIT)
     return undefined;
   // In JSON, 1.000 and 1e3 can be read in just one way.
-  const digits = value.toString();
+  const { digits } = value;
   return type.base.startsWith('int') && isSafeNumber(digits) ? String(Number(digits)) : digits;
 }
 

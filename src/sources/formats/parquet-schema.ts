@@ -51,8 +51,9 @@ export function columnsOf(schema: SchemaNode[], types: string[]): FileColumn[] {
     // Parquet's Null type, which is what some writers give a column with no values.
     if (type === '"NULL"') return { name, type: 'VARCHAR', expression: 'null::varchar' };
     if (column.node.type === 'INT96' && type.startsWith('STRUCT')) {
+      // No type of DuckDB's has both its range and its nanoseconds, so it is judged by its text.
       const text = `${expression}.date::varchar || ' ' || ${expression}.time::varchar`;
-      return { name, type: 'VARCHAR', expression: text, untrimmed: text };
+      return { name, type: 'INT96', expression: text };
     }
     return { name, type, expression, refusal: refusalOf(column) };
   });

@@ -1,0 +1,209 @@
+import { once } from 'node:events';
+import { appendFile, readdir, readFile, rename, writeFile } from 'node:fs/promises';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { gzipSync } from 'node:zlib';
+import { DuckDBConnection } from '@duckdb/node-api';
+import { csv, glob, ndjson, parquet, type CsvOptions } from 'tidemark';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { useLoader, zip } from '../support/files.js';
+
+const { db, file, folder, load, refusal, stage } = useLoader();
+
+const rowOf = (id: number) => `id,note\n${id},a\n`;
+const ids = async (source: unknown) => (await load(source)).map(([id]) => Number(id));
+
+async function parquetBytes(query: string) {
+  const path = await file('rows.parquet', '');
+  const duck = await DuckDBConnection.create();
+  await duck.run(`copy (${query}) to '${path}'`);
+  duck.closeSync();
+  return readFile(path);
+}
+
+describe('archives', () => {
+  const many = `id,note\n${Array.from({ length: 5000 }, (_, id) => `${id},note ${id}\n`).join('')}`;
+  const reports = zip({
+    'a/1.csv': rowOf(1),
+    'a/2.csv': rowOf(2),
+    'b/2.csv': rowOf(3),
+    'readme.txt': 'Hello',
+  });
+
+  test.each<[string, string, Buffer, number[], CsvOptions?]>([
+    ['gzip', 'x.csv.GZ', gzipSync(rowOf(1)), [1]],
+    ['gzip in parts', 'x.csv.gz', Buffer.concat([gzipSync(rowOf(1)), gzipSync('2,b\n')]), [1, 2]],
+    ['gzip under another name', 'export', gzipSync(rowOf(1)), [1], { compression: 'gzip' }],
+    ['a zip from macOS', 'x.zip', zip({ 'a/': '', 'a/x.csv': rowOf(1), '__MACOSX/a/._x.csv': '?' }), [1]],
+    ['an entry by its path', 'x.zip', reports, [3], { entry: 'b/2.csv' }],
+    ['an entry by its name', 'x.zip', reports, [1], { entry: '1.csv' }],
+    ['entries by a pattern', 'x.zip', reports, [1, 2, 3], { entry: '*.csv' }],
+  ])('reads %s', async (_, name, content, expected, options) => {
+    expect(await ids(csv(await file(name, content), options))).toEqual(expected);
+  });
+
+  test('unpacks the other formats', async () => {
+    expect(await ids(ndjson(await file('x.ndjson.gz', gzipSync('{"id":1}'))))).toEqual([1]);
+    const packed = zip({ 'x.parquet': await parquetBytes('select 2 as id') });
+    expect(await ids(parquet(await file('x.zip', packed)))).toEqual([2]);
+  });
+
+  test("an entry's name never becomes a path", async () => {
+    const path = await file('x.zip', zip({ '../outside.parquet': await parquetBytes('select 1 as id') }));
+    expect(await ids(parquet(path))).toEqual([1]);
+    const names = [
+      ...(await readdir(db().scratch, { recursive: true })),
+      ...(await readdir(join(db().scratch, '..'))),
+    ];
+    expect(names.filter((name) => name.includes('outside.parquet'))).toEqual([]);
+  });
+
+  test.each<[string, string, Buffer, RegExp, CsvOptions?]>([
+    ['a cut gzip', 'x.gz', gzipSync(many).subarray(0, 9000), /x.gz isn't a whole gzip file/],
+    ['a gzip without its checksum', 'x.gz', gzipSync(many).subarray(0, -8), /isn't a whole gzip file/],
+    ['an empty gzip', 'x.gz', Buffer.of(), /isn't a whole gzip file/, { header: false }],
+    ['gzip under another name', 'export', gzipSync(many), /compression option/],
+    ['a cut zip', 'x.zip', zip({ 'x.csv': many }).subarray(0, -30), /x.zip isn't a whole zip file/],
+    ['a wrong checksum', 'x.zip', zip({ 'x.csv': many }, { crc: 1 }), /x.zip#x.csv .*checksum is wrong/],
+    ['an entry longer than it says', 'x.zip', zip({ 'x.csv': many }, { size: 10 }), /isn't a whole zip/],
+    ['a zip of several', 'x.zip', reports, /Expected one file.*'a\/1.csv'.*entry option/],
+    ['a name that two entries have', 'x.zip', reports, /Expected one entry '2.csv'/, { entry: '2.csv' }],
+    ['an entry that is not there', 'x.zip', reports, /Expected an entry 'c.csv'/, { entry: 'c.csv' }],
+    [
+      'a zip that would be huge',
+      'x.zip',
+      zip({ 'x.csv': many }, { size: 4e9 }),
+      /more than the limit of 128 MiB/,
+    ],
+    ['a gzip past its limit', 'x.gz', gzipSync(many), /limit of 1,000 bytes/, { maxUnpackedBytes: 1000 }],
+  ])('refuses %s', async (_, name, content, message, options) => {
+    expect(await refusal(csv(await file(name, content), options))).toMatch(message);
+  });
+
+  test('refuses a gzip that would fill the disk', async () => {
+    const bomb = Buffer.concat(Array(1000).fill(gzipSync(Buffer.alloc(10e6))));
+    expect(await refusal(parquet(await file('x.gz', bomb)))).toMatch(/more than the limit of 128 MiB/);
+  });
+
+  test('takes the name from a URL, and unpacks once what the server says is encoded', async () => {
+    const server = createServer(({ url }, response) => {
+      response.writeHead(200, url!.includes('encoded') ? { 'content-encoding': 'gzip' } : {});
+      response.end(gzipSync(rowOf(url!.length)));
+    }).listen(0, '127.0.0.1');
+    onTestFinished(() => void server.close());
+    await once(server, 'listening');
+    const origin = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+    expect(await ids(csv([`${origin}/a.gz?b=1`, new URL(`${origin}/encoded.gz`)]))).toEqual([9, 11]);
+  });
+});
+
+describe('several files', () => {
+  test('may have their columns in any order and of any type', async () => {
+    const root = await folder({
+      'a.csv': rowOf(1),
+      'b.csv.gz': gzipSync('Title\nnote;id\nb;2'),
+      'c.csv': 'id\n3',
+      'd.csv': rowOf(4),
+      'a.parquet': await parquetBytes(`select 1 as id, 'a' as note`),
+      'b.parquet': await parquetBytes(`select 'b' as note, 2.0::double as "ID"`),
+    });
+    const rows = [
+      ['1', 'a'],
+      ['2', 'b'],
+      ['3', null],
+      ['4', 'a'],
+    ];
+    expect((await load(csv(glob(`${root}/*.csv*`)))).sort()).toEqual(rows);
+    expect(await load(parquet([`${root}/a.parquet`, `${root}/b.parquet`]))).toEqual(rows.slice(0, 2));
+  });
+
+  test('an error names the file and its own row', async () => {
+    const good = await parquetBytes('select i::double as id from range(3000) t(i)');
+    const root = await folder({
+      'a.csv': rowOf(1),
+      'b.csv': 'id,note\n',
+      'c.csv': `${rowOf(2)}\nx,a\n`,
+      'd.csv': `${rowOf(2)}3\n`,
+      'a.ndjson': '{"id":1}',
+      'b.ndjson': '{"id":1}\n{"id":"x"}',
+      'a.parquet': good,
+      'b.parquet': await parquetBytes('select unnest([1, 1.5])::double as id'),
+      'c.parquet': good.subarray(0, -9),
+      'd.parquet': Buffer.from(good).fill(0xff, 4, 400),
+    });
+    const some = (pattern: string) => glob(`${root}/${pattern}`);
+    expect(await refusal(csv(some('[a-c].csv')))).toContain("c.csv: row 2, column 'id'");
+    expect(await refusal(csv(some('{a,d}.csv')))).toContain("d.csv: row 2 isn't well-formed");
+    expect(await refusal(ndjson(some('*.ndjson')))).toContain("b.ndjson: row 2, column 'id'");
+    expect(await refusal(parquet(some('[ab].parquet')))).toContain("b.parquet: row 2, column 'id'");
+    expect(await refusal(parquet(some('[ac].parquet')))).toContain("c.parquet isn't a whole");
+    expect(await refusal(parquet(some('[ad].parquet')))).toContain("d.parquet isn't a whole");
+  });
+
+  test('none may be missing, or named twice', async () => {
+    const path = await file('a.csv', rowOf(1));
+    await expect(load(csv([path, `${path}2`]))).rejects.toMatchObject({ name: 'NotReady' });
+    expect(await refusal(csv([path, glob(join(path, '../*'))]))).toMatch(/a.csv is named twice/);
+    expect(() => csv([])).toThrow(/Expected at least one file/);
+  });
+});
+
+describe('glob()', () => {
+  test('matches in subfolders, but no hidden file, folder or marker', async () => {
+    const root = await folder({
+      'Export (1)/1.csv': rowOf(1),
+      'Export (1)/a.csv/(2).csv': rowOf(2),
+      'Export (1)/.3.csv': rowOf(3),
+      'Export (1)/_SUCCESS': '',
+    });
+    expect(await ids(csv(glob(`${root}/Export (1)/**`, { marker: '_SUCCESS' })))).toEqual([1, 2]);
+    expect(await ids(csv(glob(`${root}/Export (1)/*.csv`)))).toEqual([1]);
+    expect(await ids(csv(glob(`${root}/*/*/(2).csv`, { marker: `${root}/Export (1)/_SUCCESS` })))).toEqual([
+      2,
+    ]);
+  });
+
+  test.each([csv, ndjson, parquet])('may match nothing if it is told so', async (format) => {
+    expect(await ids(format(glob(`${db().scratch}/none/*`, { atLeast: 0 })))).toEqual([]);
+  });
+
+  test.each([
+    ['none/*.csv', {}, /Expected at least 1 file to match .*none\/\*.csv, found 0/],
+    ['*.csv', { atLeast: 2 }, /Expected at least 2 files .* found 1/],
+    ['*.csv', { marker: '_SUCCESS' }, /no marker file .*\/_SUCCESS yet/],
+  ])("%s with %j isn't ready", async (pattern, options, message) => {
+    const root = await folder({ 'a.csv': rowOf(1) });
+    await expect(load(csv(glob(`${root}/${pattern}`, options)))).rejects.toMatchObject({
+      name: 'NotReady',
+      message: expect.stringMatching(message),
+    });
+  });
+
+  test("can't list a web server", async () => {
+    expect(await refusal(csv(glob('http://127.0.0.1:1/*.csv')))).toMatch(/Expected a path or an s3/);
+  });
+});
+
+describe('a file that changes while it is read is worth another attempt', () => {
+  const changed = { name: 'Error', message: expect.stringContaining('changed while it was being read') };
+
+  test('CSV', async () => {
+    const path = await file('a.csv', `id,note\n${'1,a\n'.repeat(200_000)}`);
+    let isOver = false;
+    const loading = load(csv(path))
+      .catch((error) => error)
+      .finally(() => (isOver = true));
+    while (!isOver) await appendFile(path, '2,b\n');
+    expect(await loading).toMatchObject(changed);
+  });
+
+  test('Parquet', async () => {
+    const path = await file('a.parquet', await parquetBytes('select 1 as id'));
+    await writeFile(`${path}.new`, await parquetBytes('select 2 as id'));
+    const { open } = await stage(parquet(path));
+    await rename(`${path}.new`, path);
+    await expect(text(open())).rejects.toMatchObject(changed);
+  });
+});
