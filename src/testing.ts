@@ -2,16 +2,17 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { logTo, type Cause, type StepContext } from './core/define/context.js';
+import { logTo, withPartition, type Cause, type StepContext } from './core/define/context.js';
+import { NO_MEMBER, parseLabel, parseMembers } from './core/define/members.js';
 import { InputError, PermanentError, RateLimited } from './core/errors.js';
 import { parseParams, storableParams } from './core/define/params.js';
 import type { Pipeline } from './core/define/pipeline.js';
 import { decodeResult, encodeResult } from './core/define/result.js';
-import { quote } from './core/text.js';
+import { didYouMean, plural, quote } from './core/text.js';
+import type { Span } from './core/time/calendar.js';
 import * as v from './core/validate.js';
-import { spoolRows } from './sources/spool.js';
-import { withCheckedRows } from './targets/local-rows.js';
-import { readBack } from './targets/read-back.js';
+import { rehearse } from './targets/phases/rehearse.js';
+import { spoolOutputs, type SpanLoad } from './targets/phases/spool.js';
 
 export interface TestOptions {
   /** Answers the steps' requests, and those for a file at a URL. Without it, a request is an error. */
@@ -21,6 +22,12 @@ export interface TestOptions {
   params?: Record<string, unknown>;
   /** Default: `trigger`. */
   cause?: Cause;
+  /** With `batch`: the last key of the span. Default: the first. */
+  to?: string;
+  /** With `each`. The key may name it instead, as in `2025-01-31/acme`. */
+  member?: string;
+  /** Whether the last partition is still open. Default: what the clock says, on a calendar with `open`. */
+  open?: boolean;
 }
 
 export interface TestRun {
@@ -41,10 +48,13 @@ const testOptions = v.options({
   query: callback,
   params: z.looseObject({}).optional(),
   cause: z.enum(['schedule', 'trigger', 'backfill']).optional(),
+  to: z.string().optional(),
+  member: z.string().optional(),
+  open: z.boolean().optional(),
 });
 
 /**
- * Runs one partition in this process, with no servers, and gives the rows that it would write.
+ * Runs one partition, or one span, in this process, with no servers, and gives the rows that it would write.
  * Params, results, values, keys and checks are judged as in production. Nothing is retried: a step's error is thrown.
  */
 export async function runPartition(
@@ -62,23 +72,30 @@ export async function runPartition(
   const context = await contextFor(pipeline, key, options, run);
 
   // Each step gets a copy of its own, as it does on a worker.
-  const withResults = (): StepContext => ({ ...context, results: structuredClone(run.results) });
+  const withResults = (): StepContext =>
+    withPartition({ ...context, results: structuredClone(run.results) }, pipeline.batch !== undefined);
   for (const { name, work } of pipeline.steps.slice(0, -1)) {
     run.results[name] = decodeResult(encodeResult(await work(withResults())));
   }
-  const rowsByLabel = (await pipeline.steps.at(-1)!.work(withResults())) as
-    Record<string, unknown> | undefined;
+  const rowsByLabel = await pipeline.steps.at(-1)!.work(withResults());
+  if (pipeline.outputs.length === 0) return run;
 
   const scratch = await mkdtemp(join(tmpdir(), 'tidemark-'));
+  const load: SpanLoad = {
+    pipeline,
+    span: context.span.partitions,
+    member: context.member ?? NO_MEMBER,
+    fetch: context.fetch,
+    query: undefined,
+    log: context.log,
+    signal: context.signal,
+    directory: () => Promise.resolve(scratch),
+  };
   try {
-    const shared = { ...context, unit: pipeline.calendar.unit, directory: () => Promise.resolve(scratch) };
-    for (const [index, output] of pipeline.outputs.entries()) {
-      const staged = await spoolRows(rowsByLabel?.[output.label], { ...shared, ...output });
-      if (staged.format === 'sql')
-        throw new InputError('sql() needs PostgreSQL, so runPartition() cannot run it.');
-      const write = { ...shared, ...output, rows: staged, previous: undefined };
-      const rows = await withCheckedRows(output.target, write, readBack);
-      run.tables[output.target.name] = rows;
+    for (const [index, spooled] of (await spoolOutputs(rowsByLabel, load)).entries()) {
+      const { rows, failures } = await rehearse(spooled, load);
+      if (failures.length > 0) throw new PermanentError(failures.join('\n'));
+      run.tables[spooled.output.target.name] = rows;
       if (index === 0) run.rows = rows;
     }
   } finally {
@@ -87,23 +104,54 @@ export async function runPartition(
   return run;
 }
 
+function spanOf({ name, calendar, batch }: Pipeline, key: string, { to = key, open }: TestOptions): Span {
+  const first = calendar.parse(key);
+  const last = calendar.parse(to);
+  if (first.start < calendar.first.start)
+    throw new InputError(`${quote(key)} is before since, ${calendar.first.key}.`);
+  if (last.start < first.start)
+    throw new InputError(`The span ends before it starts: from ${quote(key)} to ${quote(to)}.`, 'to');
+  const periods = calendar.between(first.start, last.end);
+  if (periods.length > (batch ?? 1)) {
+    throw new InputError(
+      `A run of ${name} loads at most ${plural(batch ?? 1, 'partition')}, got ${periods.length}.`,
+      'to',
+    );
+  }
+  if (open && !calendar.open)
+    throw new InputError(`${name} loads no open partition, since its calendar lacks open: true.`, 'open');
+  if (open === undefined && calendar.open) return calendar.span(periods, Date.now());
+  return calendar.span(periods, open ? calendar.completeAt(last) - 1 : Infinity);
+}
+
+function memberOf({ name, each }: Pipeline, member: string | undefined): string | undefined {
+  if (!each) {
+    if (member === undefined) return undefined;
+    throw new InputError(`${name} has no members, since it has no each.`, 'member');
+  }
+  if (member === undefined)
+    throw new InputError(
+      `${name} runs for each ${each.dimension}. Give runPartition() a member option.`,
+      'member',
+    );
+  const known = typeof each.members === 'function' ? parseMembers([member]) : each.members;
+  if (known.includes(member)) return member;
+  throw new InputError(`${name} has no member ${quote(member)}.${didYouMean(member, known)}`, 'member');
+}
+
 async function contextFor(
   pipeline: Pipeline,
   key: string,
   options: TestOptions,
   run: TestRun,
-): Promise<Omit<StepContext, 'results'>> {
-  const { calendar } = pipeline;
-  const period = calendar.parse(key);
-  if (period.start < calendar.first.start)
-    throw new InputError(`${quote(key)} is before since, ${calendar.first.key}.`);
+): Promise<Omit<StepContext, 'results' | 'partition'>> {
+  const named = pipeline.each ? parseLabel(key) : { key, member: undefined };
   const unanswered = (option: string, what: string): Error =>
     new PermanentError(`A step asked for ${what}. Give runPartition() a ${option} option that answers it.`);
 
   return {
-    partition: calendar.partition(period),
-    span: calendar.span([period]),
-    member: undefined,
+    span: spanOf(pipeline, named.key, options),
+    member: memberOf(pipeline, named.member ?? options.member),
     run: { id: `test-${pipeline.name}-${key}`, cause: options.cause ?? 'trigger' },
     params: await parseParams(pipeline, storableParams(pipeline, options.params ?? {})),
     async fetch(input, init) {

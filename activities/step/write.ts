@@ -1,17 +1,25 @@
 import { Context } from '@temporalio/activity';
 import type { Query } from '../../src/core/define/context.js';
+import type { Output } from '../../src/core/define/pipeline.js';
+import type { Written } from '../../src/core/define/target.js';
 import { describeError, PermanentError } from '../../src/core/errors.js';
-import { scopeFor, type Output } from '../../src/core/define/pipeline.js';
-import type { StagedRows, Transaction, Written } from '../../src/core/define/target.js';
-import { spoolRows } from '../../src/sources/spool.js';
-import * as runs from '../../src/store/attempts.js';
+import { lockWrite, assertCurrent, type AfterSpan } from '../../src/store/attempts.js';
+import { recordLosses } from '../../src/store/fingerprints.js';
+import { spoolOutputs, type SpanLoad } from '../../src/targets/phases/spool.js';
+import { writeOutputs, type Outcome, type WriteContext } from '../../src/targets/phases/write.js';
 import type { Attempt } from './attempt.js';
-import { recordLoad, type SpanWrite, type WriteOutcome } from './record.js';
 import type { Source } from './fetch.js';
+import { recordLoad, type SpanWrite, type WriteOutcome } from './record.js';
 
 type Version = Pick<SpanWrite, 'version' | 'params'>;
 
-export function finishWithoutTable(attempt: Attempt, version: Version): Promise<runs.AfterSpan> {
+/** What a target asked to do after the commit. */
+interface Chore {
+  work: (query: Query) => Promise<unknown>;
+  inBackground: boolean;
+}
+
+export function finishWithoutTable(attempt: Attempt, version: Version): Promise<AfterSpan> {
   const partitions = attempt.periods.map(({ key }): WriteOutcome => ({
     key,
     entries: [{ target: '' }],
@@ -20,92 +28,88 @@ export function finishWithoutTable(attempt: Attempt, version: Version): Promise<
   return recordLoad(attempt.db, attempt, { ...version, partitions });
 }
 
-/** Replaces the partition in every target, and updates the ledger, in one fenced transaction. */
+/** Writes the span to every target, and updates the ledger, in one fenced transaction. */
 export async function replaceRows(
   attempt: Attempt,
   source: Source,
-  rowsByLabel: Record<string, unknown>,
+  rowsByLabel: unknown,
   version: Version,
-): Promise<runs.AfterSpan> {
-  const { pipeline, claim, id, log, signal, directory, dependencies } = attempt;
-  const shared = {
-    unit: pipeline.calendar.unit,
-    partition: attempt.span.first,
-    log,
-    signal,
-    directory,
+): Promise<AfterSpan> {
+  const { pipeline, claim, id, dependencies } = attempt;
+  const { dataDb } = dependencies;
+  const load: SpanLoad = {
+    pipeline,
+    span: attempt.span.partitions,
+    member: attempt.member,
+    fetch: source.fetch,
+    query: (text, values) => dataDb.session((session) => session.plainQuery(text, values), attempt.stopped),
+    log: attempt.log,
+    signal: attempt.signal,
+    directory: attempt.directory,
   };
-  const previous = ({ id }: Output): Written | undefined => {
-    const load = claim.loads.find(({ target }) => target === id);
-    return load && { rows: load.rows!, fingerprint: load.fingerprint! };
-  };
-
-  if (attempt.periods.length > 1) throw new PermanentError('A span of several partitions has no write');
-  const labels = pipeline.outputs.map(({ label }) => label);
-  const unknown = Object.keys(Object(rowsByLabel) as object).find((label) => !labels.includes(label));
-  if (unknown !== undefined)
-    throw new PermanentError(`Expected rows under ${labels.join(', ')}, got '${unknown}'`);
-
   // Everything is read first, so that no lock is held while waiting on a source.
-  const staged = new Map<Output, StagedRows>();
-  for (const output of pipeline.outputs) {
-    const { label, target } = output;
-    const scope = scopeFor(pipeline, output, attempt.member);
-    staged.set(
-      output,
-      await attempt.race(() =>
-        spoolRows(rowsByLabel?.[label], { ...shared, target, scope, fetch: source.fetch }),
-      ),
-    );
-  }
+  const spooled = await attempt.race(() => spoolOutputs(rowsByLabel, load));
 
-  const chores: ((query: Query) => Promise<unknown>)[] = [];
-  const after = await dependencies.dataDb.transaction(
+  const chores: Chore[] = [];
+  const after = await dataDb.transaction(
     async (session) => {
-      await runs.lockWrite(session, id);
-      const transaction: Transaction = {
-        query: session.plainQuery,
-        copy: session.copy,
-        afterCommit: (chore) => chores.push(chore),
+      await lockWrite(session, id);
+      const context: WriteContext = {
+        transaction: {
+          query: session.plainQuery,
+          copy: session.copy,
+          afterCommit: (work, { inBackground = false } = {}) => chores.push({ work, inBackground }),
+        },
+        previous: (output, { key }) => previousOf(attempt, output, key),
+        idOf(output, { key }) {
+          const ofRun = `${dependencies.project}-${claim.writeId}-${pipeline.outputs.indexOf(output)}`;
+          return pipeline.batch === undefined ? ofRun : `${ofRun}-${key}`;
+        },
+        assertCurrent: () => assertCurrent(attempt.db, id),
+        spend: ({ target }, requests) => source.spend(target.quotas ?? [], requests),
       };
-      const entries: (Written & { target: string; isChanged: boolean })[] = [];
-      for (const [output, rows] of staged) {
-        const { target, checks, allowEmpty } = output;
-        const scope = scopeFor(pipeline, output, attempt.member);
-        const written = await attempt.race(() =>
-          target.replace({
-            ...{ ...shared, scope, rows, checks, allowEmpty, transaction },
-            previous: previous(output),
-            id: `${dependencies.project}-${claim.writeId}-${labels.indexOf(output.label)}`,
-            assertCurrent: () => runs.assertCurrent(attempt.db, id),
-            spend: (requests) => source.spend(target.quotas ?? [], requests),
-          }),
-        );
-        entries.push({
-          ...written,
-          target: output.id,
-          isChanged: written.fingerprint !== previous(output)?.fingerprint,
-        });
-      }
-      const isReload = pipeline.outputs.some(previous);
-      const result = !isReload
-        ? 'loaded'
-        : entries.some(({ isChanged }) => isChanged)
-          ? 'changed'
-          : 'unchanged';
-      return recordLoad(session, attempt, {
-        ...version,
-        partitions: [{ key: shared.partition.key, entries, result }],
-      });
+      const { outcomes, taken } = await attempt.race(() => writeOutputs(spooled, load, context));
+      // A lone partition's rows are taken back with the whole transaction.
+      if (outcomes.length === 1 && 'error' in outcomes[0]!) throw new PermanentError(outcomes[0].error);
+
+      const partitions = outcomes.map((outcome) => forRecord(attempt, outcome));
+      const after = await recordLoad(session, attempt, { ...version, partitions });
+      const losses = taken.map(({ start, rows, sum }) => ({
+        key: pipeline.calendar.at(start).key,
+        rows,
+        sum,
+      }));
+      await recordLosses(session, id.run, pipeline.outputs[0]!.id, losses);
+      return after;
     },
     { signal: attempt.stopped },
   );
-
-  // The run waits for these, or the next reload would grow the table before the space is free.
-  for (const chore of chores) {
-    await dependencies.dataDb
-      .session((session) => chore(session.plainQuery), Context.current().cancellationSignal)
-      .catch((error: unknown) => log.warn(`upkeep after the write failed: ${describeError(error)}`));
-  }
+  await doChores(attempt, chores);
   return after;
+}
+
+function previousOf({ claim }: Attempt, { id }: Output, key: string): Written | undefined {
+  const load = claim.loads.find((load) => load.key === key && load.target === id);
+  return load && { rows: load.rows!, fingerprint: load.fingerprint! };
+}
+
+function forRecord(attempt: Attempt, outcome: Outcome): WriteOutcome {
+  const { key } = outcome;
+  if ('error' in outcome) return { key, error: `${attempt.step.name}: ${outcome.error}` };
+  const written = [...outcome.written];
+  const entries = written.map(([{ id }, { rows, fingerprint }]) => ({ target: id, rows, fingerprint }));
+  const before = written.map(([output]) => previousOf(attempt, output, key)?.fingerprint);
+  if (before.every((fingerprint) => fingerprint === undefined)) return { key, entries, result: 'loaded' };
+  const isChanged = entries.some(({ fingerprint }, index) => fingerprint !== before[index]);
+  return { key, entries, result: isChanged ? 'changed' : 'unchanged' };
+}
+
+async function doChores({ dependencies: { dataDb }, log }: Attempt, chores: Chore[]): Promise<void> {
+  for (const { work, inBackground } of chores) {
+    const signal = inBackground ? dataDb.closing : Context.current().cancellationSignal;
+    const done = dataDb
+      .session((session) => work(session.plainQuery), signal)
+      .catch((error: unknown) => log.warn(`upkeep after the write failed: ${describeError(error)}`));
+    if (!inBackground) await done;
+  }
 }

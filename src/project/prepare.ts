@@ -26,10 +26,18 @@ export async function prepareDatabase(
   changes.push(...registered.changes);
   const warnings = new Set(registered.warnings);
   const warn = (warning: string): void => void warnings.add(warning);
-  for (const { name, calendar, outputs } of config.pipelines) {
-    for (const { target, scope } of outputs) {
+  for (const { name, calendar, each, outputs } of config.pipelines) {
+    for (const { target, scope, merge } of outputs) {
       const made = await target
-        .prepare({ unit: calendar.unit, scope, dryRun, query: session.plainQuery, warn })
+        .prepare({
+          unit: calendar.unit,
+          scope,
+          dimension: each?.dimension,
+          mergeBy: merge?.by,
+          dryRun,
+          query: session.plainQuery,
+          warn,
+        })
         .catch((error: unknown) => {
           throw new InputError(`Pipeline '${name}': ${target.name}: ${describeError(error)}`);
         });

@@ -11,7 +11,12 @@ export interface StageOptions {
   target: TableShape;
   scope: Scope;
   unit: Unit;
+  /** The first of the span. */
   partition: Partition;
+  /** The partition column, if it is to be read like any other. */
+  givenColumn: Column | undefined;
+  /** Asks what type the target has for the partition column. */
+  partitionType: () => Promise<string>;
   fetch: StepFetch;
   log: Log;
   signal: AbortSignal;
@@ -23,16 +28,22 @@ export interface StageOptions {
 export interface Field extends Column {
   /** The text that the engine puts in every row, for the partition column and the scope's. */
   filled: string | undefined;
+  /** Set for a partition column of instants in which a bare date can name a day of the calendar. */
+  takesDays?: boolean;
 }
 
 /** The fields of a staged row, in order. The partition column is the first. */
-export function fieldsOf(write: Pick<StageOptions, 'target' | 'scope' | 'unit' | 'partition'>): Field[] {
-  const { target, scope, unit, partition } = write;
+export function fieldsOf(write: StageOptions): Field[] {
+  const { target, scope, unit, partition, givenColumn } = write;
   const supplied = target.columns.map((column): Field => {
     if (!Object.hasOwn(scope, column.name)) return { ...column, filled: undefined };
     const filled = encodeValue(scope[column.name], parseType(column.type));
     if (filled === undefined) throw misfit(`${target.name}: scope`, column, scope[column.name]);
     return { ...column, filled };
   });
+  if (givenColumn) {
+    const takesDays = unit !== 'hour' && parseType(givenColumn.type).base === 'timestamptz';
+    return [{ ...givenColumn, filled: undefined, takesDays }, ...supplied];
+  }
   return [{ ...partitionColumnOf(target, unit), filled: partitionValue(partition, unit) }, ...supplied];
 }

@@ -5,10 +5,11 @@ import { duckText } from '../core/sql-text.js';
 import { matches } from '../values/duck-sql.js';
 import { isNotANumber } from '../values/number.js';
 import { isTextType, UNFIT } from '../values/rule.js';
-import { conversion, ruleFor } from '../values/rules.js';
+import { ruleFor } from '../values/rules.js';
 import { findRow, type FileColumn, type Scan } from './formats/scan.js';
 import type { Field } from './layout.js';
-import { misfit, stray } from './misfit.js';
+import { misfit, stray, unplaced } from './misfit.js';
+import { conversionFor } from './partition-column.js';
 
 export interface MatchedScan {
   scan: Scan;
@@ -52,7 +53,7 @@ export function selectLines(matched: MatchedScan): string {
       field.filled === undefined ? undefined : duckText(`"${field.filled.replaceAll('"', '""')}"`);
     if (!column) return filled ?? "''";
     const [raw, value] = [`raw${index}`, `value${index}`];
-    const convert = column.refusal ? UNFIT : conversion(column.type, parseType(field.type), options);
+    const convert = column.refusal ? UNFIT : conversionFor(field, column.type, options);
     const hasShortcut = usualFor(field, matched) !== undefined;
     const given = rawValue(field, column, options);
     raws.push(`${hasShortcut ? `case when not usual then ${given} end` : given} as ${raw}`);
@@ -84,6 +85,7 @@ export function raisedMisfit(
   const { location, row } = findRow(scan.files, number);
   const place = `${location}: row ${row}`;
   if (field.filled !== undefined) return stray(place, field.name, field.filled, value);
+  if (index === 0 && value === null) return unplaced(place, field.name);
   const type = parseType(field.type);
   const advice = columns.get(field)!.refusal ?? ruleFor(type).advice?.(value ?? '', type, options);
   return misfit(place, field, value, advice ?? adviceOnNull(value ?? ''));

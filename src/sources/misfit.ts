@@ -44,3 +44,10 @@ export function stray(place: string, column: string, expected: unknown, value: u
       'Filter the rows, or leave the column out and the engine fills it.',
   );
 }
+
+/** The error for a row that doesn't say which of a span's partitions it belongs to. */
+export function unplaced(place: string, column: string): PermanentError {
+  return new PermanentError(
+    `${place}, column ${quote(column)}: Expected a value, got none. With batch, each row must say which partition it is in.`,
+  );
+}

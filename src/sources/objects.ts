@@ -9,13 +9,14 @@ import type { StagedRows } from '../core/define/target.js';
 import { didYouMean, quote } from '../core/text.js';
 import { fieldsOf, type Field, type StageOptions } from './layout.js';
 import { misfit, show, stray } from './misfit.js';
+import { PartitionCells } from './partition-column.js';
 import { encodeValue } from '../values/rules.js';
 
 /** Rows are kept in memory up to this many characters, and spooled to disk in pieces of this size. */
 const BUFFER_LENGTH = 1 << 20;
 
 /** Makes a function that turns each object in turn into a line of CSV. */
-function lineEncoder(table: string, fields: Field[]): (row: unknown) => string {
+function lineEncoder(table: string, fields: Field[], times: PartitionCells): (row: unknown) => string {
   const names = fields.map(({ name }) => name);
   const known = new Set(names);
   const types = fields.map(({ type }) => parseType(type));
@@ -23,6 +24,7 @@ function lineEncoder(table: string, fields: Field[]): (row: unknown) => string {
   const place = (): string => `${table}: row ${count}`;
 
   function cell(field: Field, index: number, value: unknown): string | undefined {
+    if (index === 0) return times.encode(value, place);
     if (value == null) {
       if (field.filled === undefined && !field.nullable) throw misfit(place(), field, value);
       return field.filled;
@@ -62,11 +64,13 @@ export async function stageObjects(
   options: StageOptions,
 ): Promise<StagedRows> {
   const fields = fieldsOf(options);
-  const encode = lineEncoder(options.target.name, fields);
+  const times = new PartitionCells(options);
+  const encode = lineEncoder(options.target.name, fields, times);
   let buffer = '';
   let spool: string | undefined;
   for await (const row of rows) {
     options.signal.throwIfAborted();
+    if (times.needsType(row)) await times.learnType();
     buffer += encode(row);
     if (buffer.length < BUFFER_LENGTH) continue;
     spool ??= join(await options.directory(), `${randomUUID()}.csv`);
@@ -77,6 +81,7 @@ export async function stageObjects(
   return {
     format: 'csv',
     columns: fields.map(({ name }) => name),
+    givenType: times.givenType,
     open: () => (spool ? createReadStream(spool) : Readable.from(buffer ? [buffer] : [])),
   };
 }

@@ -39,6 +39,7 @@ function prepared(text: string): string {
 
 export class Database implements Db {
   readonly #pool: pg.Pool;
+  readonly #closing = new AbortController();
   #isPoolerChecked = false;
 
   constructor(
@@ -103,7 +104,13 @@ export class Database implements Db {
     }
   }
 
+  /** For work that nobody waits for, and that `close` should therefore end. */
+  get closing(): AbortSignal {
+    return this.#closing.signal;
+  }
+
   close(): Promise<void> {
+    this.#closing.abort(new Error('The database is closing'));
     return this.#pool.end();
   }
 

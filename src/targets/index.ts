@@ -10,3 +10,4 @@ export type * from '../core/define/target.js';
 export { bigQueryTable } from './bigquery/table.js';
 export type { BigQueryTableOptions } from './bigquery/table.js';
 export { table } from './postgres/table.js';
+export type { PostgresTableOptions } from './postgres/table.js';

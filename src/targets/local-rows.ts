@@ -4,15 +4,17 @@ import { join } from 'node:path';
 import type { DuckDBValue } from '@duckdb/node-api';
 import { parseType } from '../core/define/column-types.js';
 import type { Query } from '../core/define/context.js';
+import type { Merge } from '../core/define/pipeline.js';
 import { PermanentError } from '../core/errors.js';
 import { duckText, ident } from '../core/sql-text.js';
 import { partitionColumnOf, type TableShape } from '../core/define/table.js';
 import type { Column, PartitionWrite } from '../core/define/target.js';
 import { CSV_LIMITS, exactPath, openDuckDb } from '../sources/duckdb.js';
 import { duckTypeOf } from '../values/rules.js';
-import { runChecks, type Rules } from './run-checks.js';
+import { selectNewest } from './merge-rules.js';
+import { checkRows, rowChecks, type RowCheck, type Rules } from './run-checks.js';
 
-/** Rows that have passed their checks, in DuckDB. */
+/** A partition's rows in DuckDB. */
 export interface LocalRows {
   columns: Column[];
   rowCount: number;
@@ -20,10 +22,10 @@ export interface LocalRows {
   query: Query;
 }
 
-export type LocalWrite = Rules & Pick<PartitionWrite, 'unit' | 'rows' | 'previous' | 'directory' | 'signal'>;
+export type LocalWrite = Pick<PartitionWrite, 'unit' | 'rows' | 'directory' | 'signal'>;
 
-/** Checks a partition's rows on this machine, for a destination that has no transaction to check them in. */
-export async function withCheckedRows<T>(
+/** Opens a partition's rows on this machine, to check or convert them for a destination that can do neither. */
+export async function withLocalRows<T>(
   table: TableShape,
   write: LocalWrite,
   use: (rows: LocalRows) => Promise<T>,
@@ -40,6 +42,7 @@ export async function withCheckedRows<T>(
 
   const columns = [partitionColumnOf(table, write.unit), ...table.columns];
   const types = columns.map(({ name, type }) => `${duckText(name)}: '${duckTypeOf(parseType(type))}'`);
+  const compared = columns.map((column) => `${comparable(column)} as ${ident(column.name)}`);
   const database = await openDuckDb(directory);
   const interrupt = (): void => database.connection.interrupt();
   signal.addEventListener('abort', interrupt);
@@ -51,21 +54,51 @@ export async function withCheckedRows<T>(
          quote = '"', escape = '"', new_line = '\\n', allow_quoted_nulls = false, hive_partitioning = false,
          ${CSV_LIMITS}, columns = {${types.join(', ')}})`,
     );
-    await query(`create view new_rows as select ${columns.map(comparable).join(', ')} from exact_rows`);
-    const [counted] = await query<{ rows: string }>('select count(*) as rows from exact_rows');
-    const rowCount = Number(counted!.rows);
-    const previousRowCount = write.previous?.rows ?? 0;
-    await runChecks(table, write, { rowCount, previousRowCount, query, isRefusal: () => !signal.aborted });
-    return await use({ columns, rowCount, query });
+    await query(`create view new_rows as select ${compared.join(', ')} from exact_rows`);
+    return await use({ columns, rowCount: await countRows(query), query });
   } finally {
     signal.removeEventListener('abort', interrupt);
     database.close();
   }
 }
 
+async function countRows(query: Query): Promise<number> {
+  const [counted] = await query<{ rows: string }>('select count(*) as rows from exact_rows');
+  return Number(counted!.rows);
+}
+
+/** Leaves one row for each record, as a merge into an empty table would. */
+export async function keepNewest({ columns, query }: LocalRows, { by, newest }: Merge): Promise<LocalRows> {
+  const values = (names: readonly string[]): string =>
+    columns
+      .filter(({ name }) => names.includes(name))
+      .map(comparable)
+      .join(', ');
+  const order = { record: values(by), version: values([newest]), time: ident(columns[0]!.name) };
+  await query('alter view exact_rows rename to all_rows');
+  await query(`create view exact_rows as ${selectNewest('all_rows', order)}`);
+  return { columns, rowCount: await countRows(query), query };
+}
+
+/** The first check that fails, if any. */
+export function checkLocalRows(
+  table: TableShape,
+  write: Rules & Pick<PartitionWrite, 'previous' | 'signal'>,
+  { rowCount, query }: LocalRows,
+  checks: RowCheck[] = rowChecks(table, write.checks),
+): Promise<string | undefined> {
+  const previousRowCount = write.previous?.rows ?? 0;
+  return checkRows(
+    table,
+    write,
+    { rowCount, previousRowCount, query, isRefusal: () => !write.signal.aborted },
+    checks,
+  );
+}
+
 /** A numeric too wide for DuckDB is kept as text, but a check has to do arithmetic on it. */
 function comparable({ name, type }: Column): string {
   const parsed = parseType(type);
   const isWide = parsed.base === 'numeric' && !parsed.isArray && duckTypeOf(parsed) === 'VARCHAR';
-  return isWide ? `${ident(name)}::decimal(38,12) as ${ident(name)}` : ident(name);
+  return isWide ? `${ident(name)}::decimal(38,12)` : ident(name);
 }

@@ -1,6 +1,6 @@
-import type { CheckContext, CheckFunction } from '../core/define/checks.js';
+import type { CheckContext, CheckFunction, Checks } from '../core/define/checks.js';
 import type { Query } from '../core/define/context.js';
-import { describeError, PermanentError } from '../core/errors.js';
+import { describeError } from '../core/errors.js';
 import { ident, idents, subquery } from '../core/sql-text.js';
 import type { TableShape } from '../core/define/table.js';
 import type { PartitionWrite } from '../core/define/target.js';
@@ -8,8 +8,10 @@ import { plural, quote, truncate } from '../core/text.js';
 
 const SAMPLE = 3;
 
+export type Counts = Pick<CheckContext, 'rowCount' | 'previousRowCount'>;
+
 /** A partition's new rows, somewhere that SQL can reach them and readers can't. */
-export interface Candidate extends Pick<CheckContext, 'rowCount' | 'previousRowCount'> {
+export interface Candidate extends Counts {
   /** Runs a query in which `new_rows` names them. */
   query: Query;
   /** Whether an error of `query` is the statement's fault, and not the connection's. */
@@ -24,33 +26,66 @@ export function repeats(columns: readonly string[]): string {
   return `select ${list}, count(*)::integer as "(rows)" from new_rows group by ${list} having count(*) > 1`;
 }
 
-/** Throws, naming the first check that fails and a sample of the rows at fault. */
-export async function runChecks(table: TableShape, rules: Rules, candidate: Candidate): Promise<void> {
-  const { partition, checks } = rules;
-  const fail = (check: string, problem: string): never => {
-    throw new PermanentError(`${table.name}: ${check} failed for ${partition.key}: ${problem}`);
-  };
-  const countProblem = problemWithCount(rules, candidate);
-  if (countProblem) fail(...countProblem);
+/** A check that looks at the rows: a query for those at fault, or a user's function. */
+export interface RowCheck {
+  name: string;
+  test: string | CheckFunction;
+}
 
-  const unique = (checks.unique ?? []).map((columns) => [columns].flat());
-  const named: (readonly [string, string | CheckFunction])[] = [
-    ...(table.key.length > 0 ? [[`key (${table.key.join(', ')})`, repeats(table.key)] as const] : []),
-    ...(checks.notNull ?? []).map(
-      (column) => [`notNull (${column})`, `select * from new_rows where ${ident(column)} is null`] as const,
-    ),
-    ...unique.map((columns) => [`unique (${columns.join(', ')})`, repeats(columns)] as const),
-    ...Object.entries(checks.custom ?? {}).map(([name, check]) => [quote(name), check] as const),
+export function nullCheck(name: string, column: string): RowCheck {
+  return { name: `${name} (${column})`, test: `select * from new_rows where ${ident(column)} is null` };
+}
+
+export function rowChecks(
+  { key }: Pick<TableShape, 'key'>,
+  { notNull = [], unique = [], custom = {} }: Checks,
+): RowCheck[] {
+  const uniqueness = (name: string, columns: readonly string[]): RowCheck => ({
+    name: `${name} (${columns.join(', ')})`,
+    test: repeats(columns),
+  });
+  return [
+    ...(key.length > 0 ? [uniqueness('key', key)] : []),
+    ...notNull.map((column) => nullCheck('notNull', column)),
+    ...unique.map((columns) => uniqueness('unique', [columns].flat())),
+    ...Object.entries(custom).map(([name, test]) => ({ name: quote(name), test })),
   ];
-  for (const [name, check] of named) {
-    const problem = await problemWith(check, rules, candidate);
-    if (problem !== undefined) fail(`Check ${name}`, problem);
+}
+
+/** Whether judging a partition takes more than counting its rows. */
+export function needsRows(table: TableShape, checks: Checks): boolean {
+  return rowChecks(table, checks).length > 0;
+}
+
+function failure({ name }: TableShape, { partition }: Rules, check: string, problem: string): string {
+  return `${name}: ${check} failed for ${partition.key}: ${problem}`;
+}
+
+/** Why the partition can't have this many rows, if it can't. */
+export function checkCounts(table: TableShape, rules: Rules, counts: Counts): string | undefined {
+  const problem = problemWithCount(rules, counts);
+  return problem && failure(table, rules, ...problem);
+}
+
+/** The first check that fails, if any, with a sample of the rows at fault. */
+export async function checkRows(
+  table: TableShape,
+  rules: Rules,
+  candidate: Candidate,
+  checks: RowCheck[],
+): Promise<string | undefined> {
+  const miscounted = checkCounts(table, rules, candidate);
+  if (miscounted !== undefined) return miscounted;
+  for (const { name, test } of checks) {
+    const problem = await problemWith(test, rules, candidate);
+    if (problem !== undefined) return failure(table, rules, `Check ${name}`, problem);
   }
+  return undefined;
 }
 
 function problemWithCount(
   { checks: { minRows = 0, maxRows = Infinity, maxDrop = 1 }, allowEmpty }: Rules,
-  { rowCount, previousRowCount }: Candidate,
+  { rowCount, previousRowCount }: Counts,
 ): [check: string, problem: string] | undefined {
   const got = `got ${plural(rowCount, 'row')}`;
   const stored = plural(previousRowCount, 'row');

@@ -1,104 +1,32 @@
-import type { PartitionRef } from '../../core/plan/dependencies.js';
-import type { Load } from '../../core/plan/records.js';
-import { withMember } from '../../core/define/members.js';
-import { InputError } from '../../core/errors.js';
-import type { Output, Pipeline } from '../../core/define/pipeline.js';
-import type { Finding, LedgerChange, VerifyReport } from '../../core/api/reports.js';
+import type { LedgerChange, SkippedPartition } from '../../core/api/reports.js';
 import type { Attribution, Selection } from '../../core/api/request.js';
-import * as select from '../../core/plan/selection.js';
-import type { LedgerView } from '../../core/plan/ledger-view.js';
+import { labelOf, withMember } from '../../core/define/members.js';
+import type { Output, Pipeline } from '../../core/define/pipeline.js';
 import type { FoundPartition } from '../../core/define/target.js';
+import type { PartitionRef } from '../../core/plan/dependencies.js';
+import type { LedgerView } from '../../core/plan/ledger-view.js';
+import * as select from '../../core/plan/selection.js';
 import { plural, someOf } from '../../core/text.js';
 import { validate } from '../../core/validate.js';
 import { now as readClock, type Session } from '../../store/database.js';
 import { recordEvent } from '../../store/events.js';
 import { adoptRows, invalidateLoads, readLedger, type Adoption } from '../../store/ledger.js';
 import { requireDeployed } from '../../store/pipelines.js';
+import { lockOutMerges } from '../../targets/postgres/merge.js';
 import type { Project } from '../project.js';
+import { describeDuplicates, readContents, requireInspectable, type Contents } from './contents.js';
 import { filterSelection } from './plan.js';
 import { ledgerRequest } from './request.js';
 
 type LedgerRequest = Selection & Attribution & { dryRun?: boolean };
-type Contents = Map<Output, Map<string, FoundPartition>>;
 
-/** What each of the pipeline's targets really holds, by key. */
-async function readContents(
-  { plainQuery }: Session,
-  { name, calendar, outputs }: Pipeline,
-): Promise<Contents> {
-  if (outputs.length === 0) throw new InputError(`${name} has no table to look at.`, 'pipeline');
-  const contents: Contents = new Map();
-  for (const output of outputs) {
-    const { target, scope } = output;
-    if (!target.inspect)
-      throw new InputError(`${target.name} can't be compared with the ledger.`, 'pipeline');
-    const found = await target.inspect({
-      unit: calendar.unit,
-      zone: calendar.zone,
-      scope,
-      query: plainQuery,
-    });
-    contents.set(output, new Map(found.map((partition) => [calendar.at(partition.start).key, partition])));
-  }
-  return contents;
+interface Change {
+  changed: { key: string; member: string }[];
+  skipped: SkippedPartition[];
 }
 
-function describeDuplicates({ duplicates, duplicateKeys }: FoundPartition): string {
-  const samples = duplicateKeys.map(({ key, count }) => `${JSON.stringify(key)} × ${count}`);
-  return `${plural(duplicates, 'duplicate row')}: ${someOf(samples, 3)}`;
-}
-
-function compare(
-  found: FoundPartition | undefined,
-  load: Load | undefined,
-): [Finding['kind'], string] | undefined {
-  if (found && found.duplicates > 0) return ['duplicates', describeDuplicates(found)];
-  if (!load)
-    return found
-      ? ['unrecorded', `${plural(found.rows, 'row')} that the ledger doesn't know`]
-      : ['gap', 'no rows, and no load'];
-  const rows = found?.rows ?? 0;
-  if (rows !== load.rows) return ['changed', `${plural(rows, 'row')}, where the ledger has ${load.rows}`];
-  if (found && found.fingerprint !== load.fingerprint)
-    return ['changed', 'values differ from those that were loaded'];
-  return undefined;
-}
-
-export async function verify(
-  project: Project,
-  given: Pipeline | string,
-  range: { from?: string; to?: string } = {},
-): Promise<VerifyReport> {
-  const pipeline = project.pipeline(given);
-  const { calendar } = pipeline;
-  const { from, to } = select.parseSelection(pipeline, range);
-  select.refuseBackwards({ from, to });
-  const db = await project.deployedDb();
-  await requireDeployed(db, [pipeline]);
-
-  // One snapshot for table and ledger, so that a run which commits meanwhile isn't taken for damage.
-  const [contents, ledger] = await db.transaction(
-    async (session) =>
-      [await readContents(session, pipeline), await readLedger(session, [pipeline])] as const,
-    { readOnly: true, repeatableRead: true },
-  );
-  const keys = new Set([
-    ...ledger.loadedKeys(pipeline, ''),
-    ...[...contents.values()].flatMap((found) => [...found.keys()]),
-  ]);
-  const known = select.extentOf(select.uniquePeriods([...keys].map((key) => calendar.parse(key))));
-  const end = Math.min(to?.end ?? known.end, calendar.completeUntil(await readClock(db)));
-  const periods = select.periodsWithin(calendar, from?.start ?? known.start, end);
-
-  const findings = periods.flatMap((period) =>
-    [...contents].flatMap(([{ id: target }, found]): Finding[] => {
-      const { key } = period;
-      const load = ledger.loads({ pipeline, member: '', period }).find((load) => load.target === target);
-      const [kind, message = ''] = compare(found.get(key), load) ?? [];
-      return kind ? [{ key, target, kind, message }] : [];
-    }),
-  );
-  return { pipeline: pipeline.name, ok: findings.length === 0, checked: periods.length, findings };
+function skipping({ period, member }: PartitionRef, why: string): SkippedPartition {
+  return withMember({ key: period.key, why }, member);
 }
 
 /** Runs a change of the ledger over a selection, and records it. */
@@ -107,11 +35,7 @@ async function changeLedger(
   pipeline: Pipeline,
   action: 'adopt' | 'invalidate',
   request: LedgerRequest,
-  change: (
-    session: Session,
-    partitions: PartitionRef[],
-    ledger: LedgerView,
-  ) => Promise<Omit<LedgerChange, 'pipeline'>>,
+  change: (session: Session, partitions: PartitionRef[], ledger: LedgerView) => Promise<Change>,
 ): Promise<LedgerChange> {
   validate('', ledgerRequest, request);
   select.parseSelection(pipeline, request);
@@ -121,14 +45,29 @@ async function changeLedger(
 
   return db.transaction(
     async (session) => {
+      // A merge changes the rows and entries of partitions other than its own.
+      for (const { target, merge } of pipeline.outputs)
+        if (merge) await lockOutMerges(target, session.plainQuery);
       const candidates = select.candidates(pipeline, request, await readClock(session));
       const ledger = await readLedger(session, [pipeline], { range: select.extentOf(candidates) });
-      const partitions = await filterSelection(session, pipeline, candidates, request, ledger);
-      const { keys, skipped } = await change(session, partitions, ledger);
-      const detail = `${plural(keys.length, 'partition')}: ${someOf(keys)}`;
-      if (keys.length > 0)
-        await recordEvent(session, { ...author, action, pipeline: pipeline.name, keys, detail });
-      return { pipeline: pipeline.name, keys, skipped };
+      const selected = await filterSelection(session, pipeline, candidates, request, ledger);
+      const { changed, skipped } = await change(session, selected, ledger);
+
+      const keys = changed.map(({ key }) => key);
+      if (changed.length > 0) {
+        const labels = changed.map(({ key, member }) => labelOf(key, member));
+        const detail = `${plural(changed.length, 'partition')}: ${someOf(labels)}`;
+        await recordEvent(session, {
+          ...author,
+          action,
+          pipeline: pipeline.name,
+          keys: [...new Set(keys)],
+          detail,
+        });
+      }
+      const report: LedgerChange = { pipeline: pipeline.name, keys, skipped };
+      if (pipeline.each) report.partitions = changed;
+      return report;
     },
     { rollBack: request.dryRun },
   );
@@ -141,35 +80,53 @@ export async function adopt(
 ): Promise<LedgerChange> {
   const pipeline = project.pipeline(given);
   return changeLedger(project, pipeline, 'adopt', request, async (session, partitions, ledger) => {
-    const contents = await readContents(session, pipeline);
-    const skipped: LedgerChange['skipped'] = [];
-    const adoptions = partitions.flatMap((ref): Adoption[] => {
-      const { period, member } = ref;
-      const found = [...contents].map(([{ id }, partitions]) => ({
-        id,
-        partition: partitions.get(period.key),
-      }));
-      const absent = found.find(({ partition }) => !partition);
-      const damaged = found.find(({ partition }) => partition?.duplicates)?.partition;
-      const why = ledger.isLoaded(ref)
-        ? 'done'
-        : damaged
-          ? describeDuplicates(damaged)
-          : absent && `no rows in ${absent.id}`;
-      if (why) skipped.push({ key: period.key, why });
-      if (why) return [];
-      const inputs = ledger.inputs(ref);
-      return found.map(({ id, partition }) => ({
-        ...period,
-        member,
-        target: id,
-        rows: partition!.rows,
-        fingerprint: partition!.fingerprint,
-        inputs,
-      }));
-    });
-    return { keys: (await adoptRows(session, pipeline, adoptions)).map(({ key }) => key), skipped };
+    requireInspectable(pipeline);
+    const members = [...new Set(partitions.map(({ member }) => member))];
+    const contents = new Map<Output, Contents>();
+    for (const output of pipeline.outputs)
+      contents.set(output, await readContents(session, pipeline, output, members));
+
+    const skipped: SkippedPartition[] = [];
+    const adoptions: Adoption[] = [];
+    for (const partition of partitions) {
+      const { period, member } = partition;
+      const { key, start, end } = period;
+      const found = new Map([...contents].map(([{ id }, byMember]) => [id, byMember.get(member)!.get(key)]));
+      const why = whyNotAdopt(partition, found, ledger);
+      if (why !== undefined) {
+        skipped.push(skipping(partition, why));
+        continue;
+      }
+      const inputs = ledger.inputs(partition);
+      for (const [target, held] of found) {
+        adoptions.push({
+          key,
+          start,
+          end,
+          member,
+          target,
+          rows: held!.rows,
+          fingerprint: held!.fingerprint,
+          inputs,
+        });
+      }
+    }
+    const adopted = await adoptRows(session, pipeline, adoptions);
+    return { changed: adopted.map(({ key, member }) => ({ key, member })), skipped };
   });
+}
+
+function whyNotAdopt(
+  partition: PartitionRef,
+  found: Map<string, FoundPartition | undefined>,
+  ledger: LedgerView,
+): string | undefined {
+  if (ledger.isLoaded(partition)) return ledger.isPartial(partition) ? 'partial' : 'done';
+  // Adopted rows count as read when the partition was complete.
+  if (ledger.now < partition.pipeline.calendar.completeAt(partition.period)) return 'not complete yet';
+  for (const held of found.values()) if (held?.duplicates) return describeDuplicates(held);
+  for (const [target, held] of found) if (!held) return `no rows in ${target}`;
+  return undefined;
 }
 
 export async function invalidate(
@@ -191,10 +148,10 @@ export async function invalidate(
       `invalidated by ${actor}${reason ? `: ${reason}` : ''}`,
     );
     return {
-      keys: marked.map(({ period }) => period.key),
+      changed: marked.map(({ period, member }) => ({ key: period.key, member })),
       skipped: partitions
         .filter((partition) => !hasRows(partition))
-        .map(({ period, member }) => withMember({ key: period.key, why: 'not loaded' }, member)),
+        .map((partition) => skipping(partition, 'not loaded')),
     };
   });
 }

@@ -1,13 +1,12 @@
 import { z } from 'zod';
-import { checkedColumns, checksSchema } from './checks.js';
 import type { StepContext } from './context.js';
 import { DAY, MINUTE, SECOND } from '../time/duration.js';
 import { InputError } from '../errors.js';
 import { pipelineOptions, retry, type Settings } from './options.js';
+import { mergedOutput, mergeShape, ONLY, replacedOutputs, replaceShape, type Site } from './outputs.js';
 import type { Output, Pipeline, PipelineBuilder, PipelineOptions, Step } from './pipeline.js';
 import { uniqueQuotas, type Quota } from './quota.js';
-import type { Target } from './target.js';
-import { didYouMean, quote } from '../text.js';
+import { quote } from '../text.js';
 import { UNITS } from '../time/units.js';
 import * as v from '../validate.js';
 
@@ -21,14 +20,8 @@ const stepShape = {
 };
 const stepOptions = v.options(stepShape);
 
-const replaceOptions = v.options({
-  ...stepShape,
-  checks: z.record(z.string(), z.unknown()).default({}),
-  allowEmpty: z.boolean().default(false),
-  scope: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])).default({}),
-});
-
-const target = v.madeBy<Target>('target', 'a table()');
+const replaceOptions = v.options({ ...stepShape, ...replaceShape });
+const mergeOptions = v.options({ ...stepShape, ...mergeShape });
 
 type Work = (context: StepContext) => unknown;
 
@@ -48,35 +41,26 @@ class Builder {
     return this.#finish(this.step(name, work, options).steps, []);
   }
 
-  replace(into: Target | Record<string, Target>, rows: Work, options: unknown = {}): Pipeline {
-    const subject = this.#subject('replace');
-    const { checks, allowEmpty, scope, ...rest } = v.validate(subject, replaceOptions, options);
-    const dimension = this.settings.each?.dimension;
-    if (dimension !== undefined && Object.hasOwn(scope, dimension)) {
-      throw new InputError(
-        `${subject}: scope: ${quote(dimension)} is the dimension of each, which the engine fills`,
-      );
-    }
-    const isSingle = into?.kind === 'target';
-    const targets = v.validate(subject, z.record(z.string(), target), isSingle ? { rows: into } : into);
-    const labels = Object.keys(targets);
-    if (labels.length === 0) throw new InputError(`${subject}: Expected at least one table`);
-    const perLabel = v.options(Object.fromEntries(labels.map((label) => [label, z.unknown().optional()])));
-    const checksOf = isSingle ? { rows: checks } : v.validate(`${subject}: checks`, perLabel, checks);
+  replace(into: { kind?: unknown } | undefined, rows: Work, options: unknown = {}): Pipeline {
+    const site = this.#site('replace');
+    const checked = v.validate(site.subject, replaceOptions, options);
+    const outputs = replacedOutputs(into, checked, site);
+    return this.#write('replace', outputs, into?.kind === 'target' ? labelled(rows) : rows, checked);
+  }
 
-    const outputs = Object.entries(targets).map(([label, target]): Output => {
-      const checks = v.validate(`${subject}: checks`, checksSchema, checksOf[label] ?? {});
-      requireColumns(`${subject}: scope`, target, Object.keys(scope));
-      if (dimension !== undefined) requireColumns(this.#subject('each'), target, [dimension]);
-      requireColumns(`${subject}: checks`, target, checkedColumns(checks));
-      const sortedScope = Object.keys(scope).sort();
-      const id = target.name + (sortedScope.length > 0 ? JSON.stringify(scope, sortedScope) : '');
-      return { label, id, target, scope, checks, allowEmpty };
-    });
-    const work: Work =
-      isSingle && typeof rows === 'function' ? async (context) => ({ rows: await rows(context) }) : rows;
-    const name = `replace_${outputs[0]!.target.name.replace(/\W/g, '_')}`.slice(0, 63);
-    return this.#finish(this.#stepsWith(name, work, rest), outputs);
+  merge(into: unknown, rows: Work, options: unknown = {}): Pipeline {
+    const site = this.#site('merge');
+    const checked = v.validate(site.subject, mergeOptions, options);
+    return this.#write('merge', [mergedOutput(into, checked, site)], labelled(rows), checked);
+  }
+
+  #write(verb: string, outputs: Output[], work: Work, options: z.output<typeof stepOptions>): Pipeline {
+    const name = `${verb}_${outputs[0]!.target.name.replace(/\W/g, '_')}`.slice(0, 63);
+    return this.#finish(this.#stepsWith(name, work, options), outputs);
+  }
+
+  #site(verb: string): Site {
+    return { subject: this.#subject(verb), dimension: this.settings.each?.dimension };
   }
 
   #subject(part: string): string {
@@ -119,14 +103,9 @@ class Builder {
   }
 }
 
-function requireColumns(subject: string, target: Target, named: string[]): void {
-  const columns = target.columns.map(({ name }) => name);
-  const unknown = named.find((name) => !columns.includes(name));
-  if (unknown !== undefined) {
-    throw new InputError(
-      `${subject}: ${target.name} has no column ${quote(unknown)}.${didYouMean(unknown, columns)}`,
-    );
-  }
+/** The last step gives each output's rows under its label, even if there is only one. */
+function labelled(rows: Work): Work {
+  return typeof rows === 'function' ? async (context) => ({ [ONLY]: await rows(context) }) : rows;
 }
 
 /** Starts a definition. Add steps with `.step()`, and end it with `.replace()` or `.run()`. */

@@ -4,7 +4,7 @@ import type { StepContext } from './context.js';
 import type { Cron } from '../time/cron.js';
 import type { Each, MemberSource } from './members.js';
 import type { Quota } from './quota.js';
-import type { Rows } from './rows.js';
+import type { RowOf, RowsFor, TimeOf } from './row-types.js';
 import type { Scope, Target } from './target.js';
 
 export interface RetryOptions {
@@ -85,17 +85,36 @@ export interface StepOptions {
   waitUpTo?: string;
 }
 
-export interface ReplaceOptions<TableChecks = Checks, TableScope = Scope> extends StepOptions {
+/** What becomes of a row whose partition column lies outside the run's partitions. */
+export type Outside = 'fail' | 'drop';
+
+export interface WriteOptions<TableChecks = Checks, TableScope = Scope> extends StepOptions {
   checks?: TableChecks;
-  /** Lets a load with no rows replace one that had some. */
-  allowEmpty?: boolean;
   scope?: TableScope;
+  /** Default: `fail`. Setting it, or `batch`, has files and queries give the partition column too. */
+  outside?: Outside;
 }
 
+export interface ReplaceOptions<TableChecks = Checks, TableScope = Scope> extends WriteOptions<
+  TableChecks,
+  TableScope
+> {
+  /** Lets a load with no rows replace one that had some. */
+  allowEmpty?: boolean;
+}
+
+/** Which row a merge keeps. */
+export interface Merge<Column extends string = string, Time extends string = never> {
+  /** The columns that identify a record, within a member and scope. */
+  by: readonly Column[];
+  /** The column that is highest in a record's newest row. */
+  newest: Column | Time;
+}
+
+export interface MergeOptions<Row = Record<string, unknown>, Time extends string = never, TableScope = Scope>
+  extends WriteOptions<Omit<Checks<Row>, 'maxDrop'>, TableScope>, Merge<keyof Row & string, Time> {}
+
 type Awaitable<T> = T | Promise<T>;
-type RowOf<T> = T extends Target<infer Row> ? Row : never;
-/** The engine fills the scope's columns, so rows may leave them out. */
-type Scoped<Row, S> = keyof S extends never ? Row : Omit<Row, keyof S> & Partial<Row>;
 
 /** A step's result as later steps get it, after a trip through JSON. */
 export type Stored<T> = T extends { toJSON(): infer Json }
@@ -121,21 +140,33 @@ export interface PipelineBuilder<Params, Results, Batch = never, Dimension exten
   /** Ends the pipeline by replacing the partition's rows in several tables, in one transaction. */
   replace<Targets extends Record<string, Target>, S extends Scope = Record<never, never>>(
     targets: Targets,
-    rows: (
-      context: ContextFor<Params, Results, Batch, Dimension>,
-    ) => Awaitable<{
-      [K in keyof Targets]: Rows<Scoped<RowOf<Targets[K]>, NoInfer<S> & Record<Dimension, string>>>;
+    rows: (context: ContextFor<Params, Results, Batch, Dimension>) => Awaitable<{
+      [K in keyof Targets]: RowsFor<
+        RowOf<Targets[K]>,
+        TimeOf<Targets[K]>,
+        keyof NoInfer<S> | Dimension,
+        Batch
+      >;
     }>,
     options?: ReplaceOptions<{ [K in keyof Targets]?: Checks<RowOf<Targets[K]>> }, S>,
   ): Pipeline;
 
   /** Ends the pipeline by replacing the partition's rows in a table. */
-  replace<Row, S extends Scope = Record<never, never>>(
-    target: Target<Row>,
+  replace<Row, S extends Scope = Record<never, never>, Time extends string = string>(
+    target: Target<Row, Time>,
     rows: (
       context: ContextFor<Params, Results, Batch, Dimension>,
-    ) => Awaitable<Rows<NoInfer<Scoped<Row, S & Record<Dimension, string>>>>>,
+    ) => Awaitable<NoInfer<RowsFor<Row, Time, keyof S | Dimension, Batch>>>,
     options?: ReplaceOptions<Checks<NoInfer<Row>>, S>,
+  ): Pipeline;
+
+  /** Ends the pipeline by keeping the newest row of each record in a table, across all partitions. */
+  merge<Row, S extends Scope = Record<never, never>, Time extends string = string>(
+    target: Target<Row, Time>,
+    rows: (
+      context: ContextFor<Params, Results, Batch, Dimension>,
+    ) => Awaitable<NoInfer<RowsFor<Row, Time, keyof S | Dimension, Batch>>>,
+    options: MergeOptions<NoInfer<Row>, NoInfer<Time>, S>,
   ): Pipeline;
 
   /** Ends a pipeline that has no table. The work happens at least once. */
@@ -165,6 +196,9 @@ export interface Output {
   readonly scope: Scope;
   readonly checks: Checks;
   readonly allowEmpty: boolean;
+  readonly outside: Outside | undefined;
+  /** Undefined if the rows are replaced. */
+  readonly merge: Merge | undefined;
 }
 
 /** @internal What a partition is built on. With `afterPrevious` its own pipeline is among the upstreams. */

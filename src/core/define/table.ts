@@ -2,14 +2,17 @@ import { z } from 'zod';
 import type { Partition } from '../time/calendar.js';
 import { parseDeclaration } from './column-types.js';
 import { InputError } from '../errors.js';
-import type { Column, Target } from './target.js';
+import type { Column, PartitionType, Target } from './target.js';
 import { didYouMean, quote } from '../text.js';
 import type { Unit } from '../time/units.js';
 import * as v from '../validate.js';
 
-export interface TableOptions<Columns extends Record<string, string> = Record<string, string>> {
-  /** The column that the engine fills with the partition's first day, or its first instant for hours. */
-  partitionColumn: string;
+export interface TableOptions<
+  Columns extends Record<string, string> = Record<string, string>,
+  Time extends string = string,
+> {
+  /** Unless rows give it, the engine fills it with the partition's first day, or its first instant for hours. */
+  partitionColumn: Time;
   /** PostgreSQL's type names, with `?` for nullable. */
   columns: Columns;
   /** What is unique within a partition. */
@@ -17,7 +20,7 @@ export interface TableOptions<Columns extends Record<string, string> = Record<st
 }
 
 /** What every kind of target says about its rows. */
-export type TableShape = Pick<Target, 'name' | 'partitionColumn' | 'columns' | 'key'>;
+export type TableShape = Pick<Target, 'name' | 'partitionColumn' | 'partitionType' | 'columns' | 'key'>;
 
 // PostgreSQL would cut a longer name short without an error.
 export const identifier = z
@@ -40,7 +43,7 @@ export function shapeOf(name: string, options: z.output<z.ZodObject<typeof table
   if (names.length === 0) throw new InputError(`${subject}: columns: Expected at least one column`);
   if (names.includes(partitionColumn)) {
     throw new InputError(
-      `${subject}: columns: ${quote(partitionColumn)} is the partition column, which the engine adds and fills. Leave it out.`,
+      `${subject}: columns: ${quote(partitionColumn)} is the partition column, which the engine adds. Leave it out here; rows may still give it.`,
     );
   }
   const key = [...new Set(options.key)].filter((column) => column !== partitionColumn);
@@ -54,11 +57,15 @@ export function shapeOf(name: string, options: z.output<z.ZodObject<typeof table
   return { name, partitionColumn, columns, key };
 }
 
-export function partitionColumnOf({ partitionColumn }: TableShape, unit: Unit): Column {
-  return { name: partitionColumn, type: unit === 'hour' ? 'timestamptz' : 'date', nullable: false };
+export function usualPartitionType(unit: Unit): PartitionType {
+  return unit === 'hour' ? 'timestamptz' : 'date';
 }
 
-/** What the partition column holds in each of a partition's rows. */
+export function partitionColumnOf({ partitionColumn, partitionType }: TableShape, unit: Unit): Column {
+  return { name: partitionColumn, type: partitionType ?? usualPartitionType(unit), nullable: false };
+}
+
+/** What the engine fills the partition column with. */
 export function partitionValue({ start }: Partition, unit: Unit): string {
   return unit === 'hour' ? start.toISO({ suppressMilliseconds: true }) : start.toISODate();
 }

@@ -13,21 +13,27 @@ export interface Column {
   readonly nullable: boolean;
 }
 
+export type PartitionType = 'date' | 'timestamp' | 'timestamptz';
+
 /** Column values that confine a write to some of a partition's rows. */
 export type Scope = Readonly<Record<string, string | number | boolean>>;
 
 /** A place whose partitions can be replaced. `table()` makes one; implement it to add your own. */
-export interface Target<Row = unknown> {
+export interface Target<Row = unknown, Time extends string = string> {
   readonly kind: 'target';
   /** Its name in the ledger. */
   readonly name: string;
-  readonly partitionColumn: string;
+  readonly partitionColumn: Time;
+  /** Default: `date`, or `timestamptz` for hours. */
+  readonly partitionType?: PartitionType | undefined;
   /** The columns that a pipeline supplies: all but the partition column. */
   readonly columns: readonly Column[];
   /** What is unique within a partition. Empty if nothing is. */
   readonly key: readonly string[];
   /** Quotas that pace the writes themselves, charged through `PartitionWrite.spend`. */
   readonly quotas?: readonly Quota[];
+  /** Says that it keeps scopes apart, so that a pipeline with `each` may give it the member in one. */
+  readonly members?: boolean;
   /** Carries the row type. It is never set. */
   readonly row?: Row;
   /** Creates what is missing, and says what it changed, a sentence each. */
@@ -41,6 +47,10 @@ export interface Target<Row = unknown> {
 export interface TargetSetup {
   unit: Unit;
   scope: Scope;
+  /** For a pipeline with `each`: the column that will hold the member. */
+  dimension?: string | undefined;
+  /** @internal For a merge: what identifies a record within the scope. */
+  mergeBy?: readonly string[] | undefined;
   dryRun: boolean;
   /** Runs in a transaction. */
   query: Query;
@@ -54,32 +64,46 @@ export interface FileRead {
   rows: number;
 }
 
+interface Given {
+  /** Set if the rows gave the partition column themselves, so that it may hold any value in the partition: its type. */
+  givenType?: string | undefined;
+}
+
+export interface CsvRows extends Given {
+  format: 'csv';
+  /** In the order of the fields. The partition column is the first, and the scope's are among them. */
+  columns: readonly string[];
+  /** UTF-8 with no header. An unquoted empty field is null. */
+  open(): AsyncIterable<Uint8Array | string>;
+  /** The files that they come from, in the order of the rows. */
+  files?: readonly FileRead[];
+}
+
+export interface QueryRows extends Given {
+  format: 'sql';
+  text: string;
+  values: readonly unknown[];
+}
+
 /** A partition's new rows. Getting them waits on no source. */
-export type StagedRows =
-  | {
-      format: 'csv';
-      /** In the order of the fields. The partition and scope columns are among them. */
-      columns: readonly string[];
-      /** UTF-8 with no header. An unquoted empty field is null. */
-      open(): AsyncIterable<Uint8Array | string>;
-      /** The files that they come from, in the order of the rows. */
-      files?: readonly FileRead[];
-    }
-  | { format: 'sql'; text: string; values: readonly unknown[] };
+export type StagedRows = CsvRows | QueryRows;
 
 /** The transaction in which the ledger is updated. */
 export interface Transaction {
   query: Query;
   /** Starts a `COPY … FROM STDIN`. */
   copy(statement: string): Writable;
-  /** Work for after the commit, outside any transaction. Its failure is only logged. */
-  afterCommit(work: (query: Query) => Promise<unknown>): void;
+  /** Work for after the commit, outside any transaction. Its failure is only logged. By default the run waits for it. */
+  afterCommit(work: (query: Query) => Promise<unknown>, options?: { inBackground?: boolean }): void;
 }
 
 export interface PartitionWrite {
   unit: Unit;
   partition: Partition;
   scope: Scope;
+  /** For a pipeline with `each`: the column of `scope` that holds the member. */
+  dimension?: string | undefined;
+  /** They have passed the key, the checks and the empty guard. */
   rows: StagedRows;
   checks: Checks;
   allowEmpty: boolean;
@@ -108,10 +132,16 @@ export interface TargetInspection {
   unit: Unit;
   zone: string;
   scope: Scope;
+  /** For a pipeline with `each`: the column of `scope` that holds the member. */
+  dimension?: string | undefined;
+  /** @internal Asks for the fingerprints of a merge, or for those of 0.1.0, which left out the partition column. */
+  form?: 'additive' | 'timeless' | undefined;
   query: Query;
 }
 
 export interface FoundPartition extends Written {
+  /** @internal Whose rows they are. A PostgreSQL table can be asked with no member in its scope. */
+  member?: string;
   /** The partition's first instant, in epoch milliseconds. */
   start: number;
   /** Rows beyond the first of each key. */

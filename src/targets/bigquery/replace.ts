@@ -7,7 +7,7 @@ import { PermanentError } from '../../core/errors.js';
 import { duckText, ident } from '../../core/sql-text.js';
 import type { TableShape } from '../../core/define/table.js';
 import type { Column, PartitionWrite, Written } from '../../core/define/target.js';
-import { withCheckedRows, type LocalRows } from '../local-rows.js';
+import { withLocalRows, type LocalRows } from '../local-rows.js';
 import { failure, statusOf, unlessAbsent, type ErrorProto } from './client.js';
 import { refuseIfExpired } from './limits.js';
 import { PARTITIONING, type TableResource } from './schema.js';
@@ -78,7 +78,10 @@ export async function replacePartition(
   if (await jobs.findEarlier()) return adopt();
 
   const path = join(await write.directory(), `${randomUUID()}.json`);
-  const written = await withCheckedRows(shape, write, (rows) => saveAsJson(rows, path));
+  const written = await withLocalRows(shape, write, async (rows) => {
+    await refuseOtherDays(shape, write, rows);
+    return saveAsJson(rows, path);
+  });
   if (written.rows === 0 && !write.allowEmpty) return written;
 
   await write.spend();
@@ -100,6 +103,24 @@ export async function replacePartition(
     throw error;
   }
   return { ...written, rows: await jobs.loadedRows() };
+}
+
+async function refuseOtherDays(
+  shape: TableShape,
+  write: PartitionWrite,
+  { query }: LocalRows,
+): Promise<void> {
+  if (write.unit !== 'week' || !write.rows.givenType) return;
+  const column = ident(shape.partitionColumn);
+  const monday = write.partition.start.toISODate();
+  const [other] = await query<{ day: string }>(
+    `select ${column}::varchar as day from exact_rows where ${column} <> ${duckText(monday)} limit 1`,
+  );
+  if (!other) return;
+  throw new PermanentError(
+    `${shape.name}: BigQuery has no weekly partitions, so a week's rows share its Monday's. ` +
+      `Expected ${shape.partitionColumn} to be ${monday}, got ${other.day}. Keep the day in another column.`,
+  );
 }
 
 /** BigQuery cuts a timestamp into hours by UTC, and a date as it is. */

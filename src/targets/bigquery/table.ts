@@ -1,5 +1,6 @@
 import type { Dataset, Table } from '@google-cloud/bigquery';
 import { z } from 'zod';
+import { markBuiltIn } from '../../core/define/built-in.js';
 import type { RowFor } from '../../core/define/column-types.js';
 import type { Quota } from '../../core/define/quota.js';
 import { shapeOf, tableOptions, type TableOptions } from '../../core/define/table.js';
@@ -13,7 +14,8 @@ import { fieldOf } from './schema.js';
 
 export interface BigQueryTableOptions<
   Columns extends Record<string, string> = Record<string, string>,
-> extends TableOptions<Columns> {
+  Time extends string = string,
+> extends TableOptions<Columns, Time> {
   /** Paces load jobs. Default: 30,000 a day and 50 in 10 seconds, for this table alone. */
   quota?: Quota | readonly Quota[];
   /** Options for Google's `BigQuery` client, such as `keyFilename`. Default: its own search for credentials. */
@@ -31,10 +33,10 @@ const bigQueryOptions = v.options({
 });
 
 /** A BigQuery table whose rows are replaced a partition at a time. It needs `@google-cloud/bigquery`. */
-export function bigQueryTable<const Columns extends Record<string, string>>(
-  name: string,
-  options: BigQueryTableOptions<Columns>,
-): Target<RowFor<Columns>> {
+export function bigQueryTable<
+  const Columns extends Record<string, string>,
+  const Time extends string = string,
+>(name: string, options: BigQueryTableOptions<Columns, Time>): Target<RowFor<Columns>, Time> {
   v.validate('BigQuery table name', tableName, name);
   const checked = v.validate(`Table ${quote(name)}`, bigQueryOptions, options);
   const shape = shapeOf(`bigquery:${name}`, checked);
@@ -54,11 +56,12 @@ export function bigQueryTable<const Columns extends Record<string, string>>(
   return {
     kind: 'target',
     ...shape,
+    partitionColumn: options.partitionColumn,
     quotas: checked.quota ?? defaultQuotas(name),
     prepare: (setup) => withTable((table) => prepareTable(shape, table, setup)),
-    async replace(write) {
+    replace: markBuiltIn({ kind: 'local' }, async (write) => {
       const { replacePartition } = await import('./replace.js');
       return withTable((table) => replacePartition(shape, table, write));
-    },
+    }),
   };
 }

@@ -1,4 +1,5 @@
 import type { Partition } from '../../core/time/calendar.js';
+import type { Query } from '../../core/define/context.js';
 import { ident } from '../../core/sql-text.js';
 import type { TableShape } from '../../core/define/table.js';
 import type { Column, Scope } from '../../core/define/target.js';
@@ -35,6 +36,13 @@ export function storedColumns(relation: string): string {
   )`;
 }
 
+export async function storedPartitionType(table: TableShape, query: Query): Promise<string | undefined> {
+  const [found] = await query<{ stored: StoredColumn[] | null }>(
+    `select ${storedColumns(relationOf(table))} as stored`,
+  );
+  return found!.stored?.find(({ name }) => name === table.partitionColumn)?.type;
+}
+
 /** A `date`, a `timestamp` and a `timestamptz` each take from this text the part that they can hold. */
 export function boundary(instant: Partition['start']): string {
   return instant.toISO({ suppressMilliseconds: true });
@@ -45,8 +53,44 @@ export function inScope(scope: Scope): string {
   return conditions.join(' and ') || 'true';
 }
 
-/** A range, since the partition column of an existing table may hold any time within the partition. */
-export function inPartition({ partitionColumn }: TableShape, { start, end }: Partition): string {
-  const column = ident(partitionColumn);
-  return `${column} >= ${literal(boundary(start))} and ${column} < ${literal(boundary(end))}`;
+/** Whether a value lies in one of these partitions, which are in order. Adjacent ones make one range. */
+export function within(value: string, partitions: Partition[]): string {
+  const starts = partitions.filter(({ start }, index) => !partitions[index - 1]?.end.equals(start));
+  const ends = partitions.filter(({ end }, index) => !partitions[index + 1]?.start.equals(end));
+  const ranges = starts.map(
+    ({ start }, index) =>
+      `${value} >= ${literal(boundary(start))} and ${value} < ${literal(boundary(ends[index]!.end))}`,
+  );
+  return `(${ranges.join(' or ')})`;
+}
+
+export function inPartitions({ partitionColumn }: TableShape, partitions: Partition[]): string {
+  return within(ident(partitionColumn), partitions);
+}
+
+/** For a `from`: the rows of `relation` that a write answers for. */
+export function rowsIn(
+  table: TableShape,
+  relation: string,
+  write: { partitions: Partition[]; scope: Scope },
+): string {
+  return `${relation} where ${inPartitions(table, write.partitions)} and ${inScope(write.scope)}`;
+}
+
+/** An array that takes the type of what it meets. */
+function boundaries(instants: Partition['start'][]): string {
+  return literal(`{${instants.map(boundary).join(',')}}`);
+}
+
+export function startsOf(partitions: Partition[]): string {
+  return boundaries(partitions.map(({ start }) => start));
+}
+
+export function endsOf(partitions: Partition[]): string {
+  return boundaries(partitions.map(({ end }) => end));
+}
+
+/** Which of these partitions a row is in, counted from 1. It must be in one of them. */
+export function placeAmong({ partitionColumn }: TableShape, partitions: Partition[]): string {
+  return partitions.length === 1 ? '1' : `width_bucket(${ident(partitionColumn)}, ${startsOf(partitions)})`;
 }

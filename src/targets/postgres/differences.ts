@@ -13,7 +13,9 @@ export function hasSameType(one: Column, other: Column): boolean {
 
 /** How an existing table falls short of its declaration, where the remedy locks or rewrites it and so is a person's call. */
 export function differences(table: TableShape, survey: Survey, scoped: string[]): string[] {
-  const ofColumns = table.columns.flatMap((declared) => {
+  const { partitionColumn, partitionType } = table;
+  const time = partitionType ? [{ name: partitionColumn, type: partitionType, nullable: false }] : [];
+  const ofColumns = [...time, ...table.columns].flatMap((declared) => {
     const stored = survey.stored.find(({ name }) => name === declared.name);
     return stored ? columnDifferences(table, survey, declared, stored) : [];
   });

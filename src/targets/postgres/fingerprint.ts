@@ -30,11 +30,33 @@ function hashOf({ name, type, send }: StoredColumn): string {
 /**
  * An aggregate over the declared columns that ignores the order of rows and of columns. Nulls count for nothing,
  * so adding a column leaves it as it is. Each row's hash is mixed again, or two rows could swap a value unseen.
+ * The partition column counts where `isStart` is false, and without that condition nowhere.
  */
-export function fingerprintOf(table: TableShape, stored: StoredColumn[]): string {
+export function hashSum(table: TableShape, stored: StoredColumn[], isStart: string | undefined): string {
   const declared = new Set(table.columns.map(({ name }) => name));
-  const hashes = stored
-    .filter(({ name }) => declared.has(name))
-    .map((column) => `coalesce(${hashOf(column)}, 0)`);
-  return `md5(coalesce(sum(${mixed(1, ['0', ...hashes].join(' # '))}), 0)::text)`;
+  const hashes = stored.flatMap((column) => {
+    if (declared.has(column.name)) return [`coalesce(${hashOf(column)}, 0)`];
+    const isTime = column.name === table.partitionColumn && isStart !== undefined;
+    return isTime ? [`case when ${isStart} then 0 else ${hashOf(column)} end`] : [];
+  });
+  return `coalesce(sum(${mixed(1, ['0', ...hashes].join(' # '))}), 0)::text`;
+}
+
+/** The fingerprint of rows with this sum. */
+export function digestOf(sum: string): string {
+  return createHash('md5').update(sum).digest('hex');
+}
+
+const ADDITIVE = 'sum:';
+
+/** The fingerprint of a merged partition, from which the ledger can subtract the rows that another takes. */
+export function additive(sum: string): string {
+  return ADDITIVE + sum;
+}
+
+/** Whether two fingerprints are of the same rows, as when a pipeline has gone from replacing to merging. */
+export function isSameFingerprint(one: string, other: string): boolean {
+  const digest = (print: string): string =>
+    print.startsWith(ADDITIVE) ? digestOf(print.slice(ADDITIVE.length)) : print;
+  return digest(one) === digest(other);
 }

@@ -1,16 +1,17 @@
-import { parseType } from '../../core/define/column-types.js';
 import { ident, idents } from '../../core/sql-text.js';
 import type { TableShape } from '../../core/define/table.js';
 import type { FoundPartition, TargetInspection } from '../../core/define/target.js';
-import { Zone } from '../../core/time/zone.js';
-import { inScope, literal, relationOf, storedColumns, type StoredColumn } from './catalog.js';
-import { fingerprintOf } from './fingerprint.js';
+import { inScope, relationOf, storedColumns, type StoredColumn } from './catalog.js';
+import { additive, digestOf, hashSum } from './fingerprint.js';
+import { startsIn } from './starts.js';
 
 const SAMPLE = 5;
 
-interface Found extends Pick<FoundPartition, 'fingerprint'> {
+interface Found {
   start: string;
+  member: string;
   rows: string;
+  sum: string;
   duplicates: string | null;
   keys: { values: unknown[]; count: number }[] | null;
 }
@@ -20,7 +21,7 @@ export async function inspectTable(
   table: TableShape,
   inspection: TargetInspection,
 ): Promise<FoundPartition[]> {
-  const { unit, zone, scope, query } = inspection;
+  const { unit, zone, scope, dimension, form, query } = inspection;
   const relation = relationOf(table);
   const [catalog] = await query<{ stored: StoredColumn[] | null }>(
     `select ${storedColumns(relation)} as stored`,
@@ -28,38 +29,32 @@ export async function inspectTable(
   const { stored } = catalog!;
   if (!stored) return [];
 
-  const column = ident(table.partitionColumn);
-  const type = stored.find(({ name }) => name === table.partitionColumn)?.type ?? '';
-  const hasZone = parseType(type).base === 'timestamptz';
-  // Only an instant tells a repeated hour apart. Other starts are wall times, which the calendar resolves.
-  const isInstant = hasZone && unit === 'hour';
-  const start = isInstant
-    ? `date_trunc('hour', ${column}, ${literal(zone)})`
-    : `date_trunc(${literal(unit)}, ${hasZone ? `${column} at time zone ${literal(zone)}` : `${column}::timestamp`})`;
-  const rows = `${relation} where isfinite(${column}) and ${inScope(scope)}`;
-  const key = idents(table.key);
+  const { start, isStart, instantOf } = startsIn(table, stored, unit, zone);
+  const member = dimension === undefined ? `''::text` : `${ident(dimension)}::text`;
+  const sum = hashSum(table, stored, form === 'timeless' ? undefined : isStart);
+  const rows = `${relation} where isfinite(${ident(table.partitionColumn)}) and ${member} is not null and ${inScope(scope)}`;
 
   const found = await query<Found>(
-    `select extract(epoch from start) as start, rows, fingerprint, duplicates, keys
+    `select extract(epoch from start) as start, member, rows, sum, duplicates, keys
      from (
-       select ${start} as start, count(*) as rows, ${fingerprintOf(table, stored)} as fingerprint
-       from ${rows} group by ${start}
+       select ${start} as start, ${member} as member, count(*) as rows, ${sum} as sum from ${rows} group by 1, 2
      ) as partitions
      left join (
-       select start, sum(count - 1) as duplicates,
+       select start, member, sum(count - 1) as duplicates,
               to_json((array_agg(json_build_object('values', key, 'count', count) order by count desc, key::text))[:${SAMPLE}]) as keys
        from (
-         select ${start} as start, json_build_array(${key}) as key, count(*)
+         select ${start} as start, ${member} as member, json_build_array(${idents(table.key)}) as key, count(*)
          from ${rows} and ${table.key.length > 0}
-         group by ${[start, ...table.key.map(ident)].join(', ')} having count(*) > 1
-       ) as repeated group by start
-     ) as repeats using (start)
+         group by ${['1', '2', ...table.key.map(ident)].join(', ')} having count(*) > 1
+       ) as repeated group by start, member
+     ) as repeats using (start, member)
      order by partitions.start`,
   );
-  return found.map(({ start, rows, fingerprint, duplicates, keys }) => ({
-    start: isInstant ? Number(start) * 1000 : Zone.named(zone).firstInstantOf(Number(start) * 1000),
+  return found.map(({ start, member, rows, sum, duplicates, keys }) => ({
+    start: instantOf(start),
+    member,
     rows: Number(rows),
-    fingerprint,
+    fingerprint: form === 'additive' ? additive(sum) : digestOf(sum),
     duplicates: Number(duplicates),
     duplicateKeys: (keys ?? []).map(({ values, count }) => ({
       key: Object.fromEntries(table.key.map((name, index) => [name, values[index]])),

@@ -1,7 +1,7 @@
 import { parseType } from '../../core/define/column-types.js';
 import type { Query } from '../../core/define/context.js';
 import { InputError } from '../../core/errors.js';
-import { ident } from '../../core/sql-text.js';
+import { ident, idents } from '../../core/sql-text.js';
 import { partitionColumnOf, type TableShape } from '../../core/define/table.js';
 import type { Column, TargetSetup } from '../../core/define/target.js';
 import { didYouMean, quote } from '../../core/text.js';
@@ -9,6 +9,7 @@ import type { Unit } from '../../core/time/units.js';
 import { relationOf } from './catalog.js';
 import { differences } from './differences.js';
 import { hasSchema, surveyTable, type Survey } from './survey.js';
+import { describeRepeats, hasUniqueIndex } from './unique-index.js';
 
 /** While a change waits for its lock, every reader of the table waits behind it. */
 const LOCK_TIMEOUT = '3s';
@@ -27,17 +28,18 @@ function refuse({ name }: TableShape, problem: string): never {
   throw new InputError(`Table ${quote(name)} exists, but ${problem}`);
 }
 
-async function creation(table: TableShape, { unit, query }: TargetSetup): Promise<Change> {
+async function creation(table: TableShape, { unit, dimension, query }: TargetSetup): Promise<Change> {
   const schema = table.name.includes('.') ? table.name.split('.')[0] : undefined;
   const needsSchema = schema !== undefined && !(await hasSchema(schema, query));
   const relation = relationOf(table);
   const columns = [partitionColumnOf(table, unit), ...table.columns];
+  const indexed = dimension === undefined ? [table.partitionColumn] : [table.partitionColumn, dimension];
   return {
     sentence: `Create table ${table.name}`,
     statements: [
       ...(needsSchema ? [`create schema ${ident(schema)}`] : []),
       `create table ${relation} (${columns.map(definition).join(', ')})`,
-      `create index on ${relation} (${ident(table.partitionColumn)})`,
+      `create index on ${relation} (${idents(indexed)})`,
       // It has no primary key, and a publication may come at any time.
       `alter table ${relation} replica identity full`,
     ],
@@ -111,6 +113,35 @@ function replicaIdentities(table: TableShape, { unidentified }: Survey): Change[
   });
 }
 
+/** The index by which a merge finds a record's row. */
+async function uniqueIndex(
+  table: TableShape,
+  survey: Survey | undefined,
+  setup: TargetSetup,
+): Promise<Change[]> {
+  if (!setup.mergeBy) return [];
+  const relation = relationOf(table);
+  const columns = [...new Set([...scopedColumns(setup), ...setup.mergeBy])];
+  if (survey) {
+    if (hasUniqueIndex(survey, columns)) return [];
+    const needed = `A merge needs a unique index on (${columns.join(', ')}).`;
+    if (survey.isView) refuse(table, `is a view. ${needed} Create one on the table beneath it.`);
+    const hasColumns = columns.every((column) => survey.stored.some(({ name }) => name === column));
+    const repeats = hasColumns ? await describeRepeats(relation, columns, setup.query) : undefined;
+    if (repeats) refuse(table, `${repeats}. ${needed} Delete all but the newest row of each.`);
+  }
+  return [
+    {
+      sentence: `Create a unique index on ${table.name} (${columns.join(', ')})`,
+      statements: [`create unique index on ${relation} (${idents(columns)})`],
+    },
+  ];
+}
+
+function scopedColumns({ scope, dimension }: TargetSetup): string[] {
+  return dimension === undefined ? Object.keys(scope) : [...Object.keys(scope), dimension];
+}
+
 async function apply({ sentence, statements }: Change, query: Query): Promise<void> {
   const [before] = await query<{ timeout: string }>(`select current_setting('lock_timeout') as timeout`);
   await query(`select set_config('lock_timeout', $1, true)`, [LOCK_TIMEOUT]);
@@ -128,12 +159,18 @@ async function apply({ sentence, statements }: Change, query: Query): Promise<vo
 
 /** Creates the table, or makes those changes to it that are quick and lose nothing. It warns of the others. */
 export async function prepareTable(table: TableShape, setup: TargetSetup): Promise<string[]> {
-  const { unit, scope, dryRun, query, warn } = setup;
+  const { unit, dryRun, query, warn } = setup;
+  if (unit === 'hour' && table.partitionType === 'date') {
+    throw new InputError(
+      `Table ${quote(table.name)}: partitionType: Expected timestamptz or timestamp for hours, got 'date'.`,
+    );
+  }
   const survey = await surveyTable(relationOf(table), query);
   const changes = survey
     ? [...additions(table, unit, survey), ...replicaIdentities(table, survey)]
     : [await creation(table, setup)];
-  if (survey) for (const warning of differences(table, survey, Object.keys(scope))) warn?.(warning);
+  changes.push(...(await uniqueIndex(table, survey, setup)));
+  if (survey) for (const warning of differences(table, survey, scopedColumns(setup))) warn?.(warning);
   if (!dryRun) for (const change of changes) await apply(change, query);
   return changes.map(({ sentence }) => sentence);
 }

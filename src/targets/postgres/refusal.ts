@@ -1,5 +1,7 @@
 import { PermanentError } from '../../core/errors.js';
+import type { TableShape } from '../../core/define/table.js';
 import { quote, truncate } from '../../core/text.js';
+import { keepsRowNumbers, type SpanWrite } from '../phases/span-write.js';
 
 interface DatabaseError extends Error {
   code: string;
@@ -17,10 +19,23 @@ export function isRefusal(error: unknown): error is DatabaseError {
 }
 
 /** Makes a refusal permanent, with the row and column that COPY was at. Other errors pass untouched. */
-export function explained(table: string, error: unknown): unknown {
-  if (!isRefusal(error)) return error;
-  const [, row, column] = /^COPY .*?, line (\d+)(?:, column (.*?): )?/m.exec(error.where ?? '') ?? [];
-  const place = row && `row ${row}${column ? `, column ${quote(column)}` : ''}`;
-  const detail = error.detail ? `. ${truncate(error.detail, 400)}` : '';
-  return new PermanentError([table, place, error.message + detail].filter(Boolean).join(': '));
+export async function explaining<T>(
+  { name }: TableShape,
+  write: SpanWrite,
+  work: () => Promise<T>,
+): Promise<T> {
+  try {
+    return await work();
+  } catch (error) {
+    if (error instanceof Error && 'routine' in error && error.routine === 'CheckCmdReplicaIdentity') {
+      throw new PermanentError(`${name}: ${error.message}. Run 'tidemark deploy'.`);
+    }
+    if (!isRefusal(error)) throw error;
+    const [, row, column] = /^COPY .*?, line (\d+)(?:, column (.*?): )?/m.exec(error.where ?? '') ?? [];
+    const place = [row && keepsRowNumbers(write) && `row ${row}`, column && `column ${quote(column)}`];
+    const detail = error.detail ? `. ${truncate(error.detail, 400)}` : '';
+    throw new PermanentError(
+      [name, place.filter(Boolean).join(', '), error.message + detail].filter(Boolean).join(': '),
+    );
+  }
 }

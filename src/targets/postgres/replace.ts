@@ -1,90 +1,119 @@
 import { parseType } from '../../core/define/column-types.js';
 import { PermanentError } from '../../core/errors.js';
-import { subquery } from '../../core/sql-text.js';
+import { idents } from '../../core/sql-text.js';
 import type { TableShape } from '../../core/define/table.js';
 import type { PartitionWrite, Written } from '../../core/define/target.js';
-import { quote } from '../../core/text.js';
-import { repeats, runChecks } from '../run-checks.js';
-import { inPartition, inScope, relationOf, storedColumns, type StoredColumn } from './catalog.js';
-import { fingerprintOf } from './fingerprint.js';
-import { insertRows } from './insert.js';
-import { explained, isRefusal } from './refusal.js';
+import { plural } from '../../core/text.js';
+import type { SpanWrite, Verdict } from '../phases/span-write.js';
+import { rowChecks } from '../run-checks.js';
+import { relationOf, rowsIn } from './catalog.js';
+import { byPlace, checkPartitions, selectCounts, type RowCounts } from './check.js';
+import { copyRows } from './copy.js';
+import { destinationOf, unusable, type Destination } from './destination.js';
+import { hasSameType } from './differences.js';
+import { digestOf } from './fingerprint.js';
+import { explaining } from './refusal.js';
+import { toScratch } from './scratch.js';
+import { summarize } from './summary.js';
+import { awaitFreeSpace, VACUUM_AFTER_ROWS, vacuumAfterCommit } from './vacuum.js';
 
-/** After deleting this many rows, free their space now: the next reload may come before autovacuum does. */
-const VACUUM_AFTER_ROWS = 50_000;
+const total = (counts: RowCounts): number => counts.reduce((sum, count) => sum + count, 0);
 
-/** The planner has no statistics on new rows, so past this size it is told that several cores are worth it. */
-const PARALLEL_AFTER_BYTES = 32 * 1024 * 1024;
+/** Deletes, inserts and checks in the ledger's transaction. A plain write takes three statements, whatever its span. */
+export function replaceSpan(table: TableShape, write: SpanWrite): Promise<Verdict> {
+  return explaining(table, write, async () => {
+    const relation = relationOf(table);
+    const { destination, previous } = await deleteRows(table, write);
+    const refused = unusable(table, destination, write);
+    if (refused.size > 0) return { failures: refused, written: new Map(), dropped: 0 };
 
-function setPlanner(value: string): string {
-  return `select set_config(name, ${value}, true) from pg_settings
-          where name in ('parallel_setup_cost', 'min_parallel_table_scan_size', 'min_parallel_index_scan_size')`;
-}
+    const isLargeReload = total(previous) >= VACUUM_AFTER_ROWS;
+    if (isLargeReload) await awaitFreeSpace(relation, write);
+    const { size, dropped, count } = await insertRows(table, destination, write);
+    const { summaries, mayRepeat } = await summarize(table, destination.stored, write, size);
+    const current = summaries.map(({ rows }) => rows);
+    if (count !== undefined && count !== total(current)) {
+      throw new PermanentError(
+        `${table.name}: Expected to see just the ${plural(count, 'row')} written, got ${total(current)}. ` +
+          "The view's condition, or the table's policies, must let this role delete the old rows and select the new.",
+      );
+    }
+    const checks = rowChecks({ key: mayRepeat ? table.key : [] }, write.checks);
+    const failures = await checkPartitions(table, relation, write, { current, previous }, checks);
 
-/** Deletes, inserts and checks in the ledger's transaction. A plain write takes three statements. */
-export async function replacePartition(table: TableShape, write: PartitionWrite): Promise<Written> {
-  try {
-    return await replace(table, write);
-  } catch (error) {
-    throw explained(table.name, error);
-  }
-}
-
-async function replace(table: TableShape, write: PartitionWrite): Promise<Written> {
-  const { transaction } = write;
-  const relation = relationOf(table);
-  const partitionRows = `${relation} where ${inPartition(table, write.partition)} and ${inScope(write.scope)}`;
-
-  // The count sees the rows as they were when the statement began, and costs less than `returning`.
-  const [before] = await transaction.query<{ rows: string; stored: StoredColumn[] }>(
-    `with deleted as (delete from ${partitionRows})
-     select count(*) as rows, ${storedColumns(relation)} as stored from ${partitionRows}`,
-  );
-  const { stored } = before!;
-  const previousRowCount = Number(before!.rows);
-  requireUsable(table, stored, write);
-  const isLarge = (await insertRows(table, stored, write)) >= PARALLEL_AFTER_BYTES;
-
-  const withNewRows = `with new_rows as not materialized (select * from ${partitionRows})`;
-  if (isLarge) await transaction.query(setPlanner("'0'"));
-  const [after] = await transaction.query<{ rows: string; fingerprint: string; repeats: boolean }>(
-    `${withNewRows}
-     select count(*) as rows, ${fingerprintOf(table, stored)} as fingerprint,
-            ${table.key.length > 0 ? `exists (${repeats(table.key)})` : 'false'} as repeats
-     from new_rows`,
-  );
-  if (isLarge) await transaction.query(setPlanner('reset_val'));
-  const rowCount = Number(after!.rows);
-  // The key needs a query of its own only to show what repeats.
-  await runChecks(after!.repeats ? table : { ...table, key: [] }, write, {
-    rowCount,
-    previousRowCount,
-    query: (text, values) =>
-      transaction.query(`${withNewRows} select * from ${subquery(text)} as query`, values),
-    isRefusal,
-  });
-
-  if (previousRowCount >= VACUUM_AFTER_ROWS) {
-    // Truncating would lock readers out, and the next reload needs the space anyway.
-    transaction.afterCommit((query) => query(`vacuum (skip_locked, truncate false) ${relation}`));
-  }
-  return { rows: rowCount, fingerprint: after!.fingerprint };
-}
-
-function requireUsable(table: TableShape, stored: StoredColumn[], { unit, partition }: PartitionWrite): void {
-  const missing = table.columns.find(({ name }) => !stored.some((column) => column.name === name));
-  if (missing) {
-    throw new PermanentError(`${table.name} has no column ${quote(missing.name)}. Run 'tidemark deploy'.`);
-  }
-  const { type } = stored.find(({ name }) => name === table.partitionColumn)!;
-  if (
-    unit === 'hour' &&
-    parseType(type).base === 'timestamp' &&
-    partition.start.getPossibleOffsets().length > 1
-  ) {
-    throw new PermanentError(
-      `${table.name}: The clock shows the hour ${partition.key} twice, and the partition column ` +
-        `${quote(table.partitionColumn)} has no time zone to tell them apart. Make it a timestamptz.`,
+    if (isLargeReload) vacuumAfterCommit(relation, write);
+    const written = summaries.map(
+      ({ key, rows, sum }) => [key, { rows, fingerprint: digestOf(sum) }] as const,
     );
+    return { failures, written: new Map(written), dropped };
+  });
+}
+
+/** `Target.replace`, which the engine calls only through a target that wraps this one. */
+export async function replacePartition(table: TableShape, write: PartitionWrite): Promise<Written> {
+  const { unit, partition, scope, rows, checks, allowEmpty, transaction, signal } = write;
+  const partitions = [partition];
+  const routing = rows.givenType
+    ? ({ span: partitions, isRequired: true, outside: 'fail' } as const)
+    : undefined;
+  const span = { unit, partitions, scope, routing, rows, checks, allowEmpty, transaction, signal };
+  const { failures, written } = await replaceSpan(table, span);
+  if (failures.size > 0) throw new PermanentError(failures.get(partition.key));
+  return written.get(partition.key)!;
+}
+
+async function deleteRows(
+  table: TableShape,
+  write: SpanWrite,
+): Promise<{ destination: Destination; previous: RowCounts }> {
+  const relation = relationOf(table);
+  // The count sees the rows as they were when the statement began, and costs less than `returning`.
+  const [before] = await write.transaction.query<{
+    destination: Destination;
+    counts: { place: number; rows: number }[] | null;
+  }>(
+    `with deleted as (delete from ${rowsIn(table, relation, write)})
+     select ${destinationOf(relation)} as destination,
+            (select json_agg(counts) from (${selectCounts(table, relation, write)}) as counts) as counts`,
+  );
+  const { destination, counts } = before!;
+  return { destination, previous: byPlace(counts ?? [], write).map((found) => found?.rows ?? 0) };
+}
+
+interface Inserted {
+  /** Of the text that was copied straight in. */
+  size: number;
+  dropped: number;
+  /** Taken only where rows may go in and not show. */
+  count: number | undefined;
+}
+
+/** Spooled text was checked against the declared types, so it goes straight in if the table has those. */
+async function insertRows(
+  table: TableShape,
+  { stored, isFiltered }: Destination,
+  write: SpanWrite,
+): Promise<Inserted> {
+  const { rows, unit, transaction } = write;
+  if (rows.format === 'csv' && !isFiltered) {
+    const { type } = stored.find(({ name }) => name === table.partitionColumn)!;
+    // A date that is read as a timestamptz would be midnight in the session's zone.
+    const fitsTime = rows.givenType
+      ? rows.givenType === type
+      : unit === 'hour' || parseType(type).base !== 'timestamptz';
+    const fitsOthers = table.columns.every((declared) =>
+      stored.some((column) => column.name === declared.name && hasSameType(column, declared)),
+    );
+    if (fitsTime && fitsOthers)
+      return { size: await copyRows(relationOf(table), rows, write), dropped: 0, count: undefined };
   }
+
+  const { relation, dropped } = await toScratch(table, stored, write);
+  const columns = idents([table.partitionColumn, ...table.columns.map(({ name }) => name)]);
+  await transaction.query(
+    `insert into ${relationOf(table)} (${columns}) overriding system value select * from ${relation}`,
+  );
+  if (!isFiltered) return { size: 0, dropped, count: undefined };
+  const [sent] = await transaction.query<{ count: string }>(`select count(*) from ${relation}`);
+  return { size: 0, dropped, count: Number(sent!.count) };
 }

@@ -1,7 +1,8 @@
 import { z } from 'zod';
+import { markBuiltIn } from '../../core/define/built-in.js';
 import type { RowFor } from '../../core/define/column-types.js';
 import { identifier, shapeOf, tableOptions, type TableOptions } from '../../core/define/table.js';
-import type { Target } from '../../core/define/target.js';
+import type { PartitionType, Target } from '../../core/define/target.js';
 import { quote } from '../../core/text.js';
 import * as v from '../../core/validate.js';
 import { inspectTable } from './inspect.js';
@@ -16,18 +17,35 @@ const tableName = z.string().refine(
   { error: ({ input }) => `Expected 'table' or 'schema.table', each of 1 to 63 bytes, got ${quote(input)}` },
 );
 
-/** A PostgreSQL table whose rows are replaced a partition at a time. `name` may be `schema.table`. */
-export function table<const Columns extends Record<string, string>>(
+export interface PostgresTableOptions<
+  Columns extends Record<string, string> = Record<string, string>,
+  Time extends string = string,
+> extends TableOptions<Columns, Time> {
+  /** For rows that give their own times. Default: an existing table's, else `date`, or `timestamptz` for hours. */
+  partitionType?: PartitionType;
+}
+
+const postgresOptions = v.options({
+  ...tableOptions,
+  partitionType: z.enum(['date', 'timestamp', 'timestamptz']).optional(),
+});
+
+/** A PostgreSQL table whose rows are replaced a partition at a time, or merged. `name` may be `schema.table`. */
+export function table<const Columns extends Record<string, string>, const Time extends string = string>(
   name: string,
-  options: TableOptions<Columns>,
-): Target<RowFor<Columns>> {
+  options: PostgresTableOptions<Columns, Time>,
+): Target<RowFor<Columns>, Time> {
   v.validate('Table name', tableName, name);
-  const shape = shapeOf(name, v.validate(`Table ${quote(name)}`, v.options(tableOptions), options));
+  const checked = v.validate(`Table ${quote(name)}`, postgresOptions, options);
+  const { columns, key } = shapeOf(name, checked);
+  const { partitionColumn, partitionType } = options;
+  const shape = { name, partitionColumn, partitionType, columns, key };
   return {
     kind: 'target',
     ...shape,
+    members: true,
     prepare: (setup) => prepareTable(shape, setup),
-    replace: (write) => replacePartition(shape, write),
+    replace: markBuiltIn({ kind: 'postgres', table: shape }, (write) => replacePartition(shape, write)),
     inspect: (inspection) => inspectTable(shape, inspection),
   };
 }

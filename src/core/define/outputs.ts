@@ -1,0 +1,114 @@
+import { z } from 'zod';
+import { InputError } from '../errors.js';
+import { didYouMean, quote } from '../text.js';
+import * as v from '../validate.js';
+import { builtInOf } from './built-in.js';
+import { checkedColumns, checksSchema } from './checks.js';
+import type { Merge, Output } from './pipeline.js';
+import type { Target } from './target.js';
+
+const writeShape = {
+  checks: z.record(z.string(), z.unknown()).default({}),
+  scope: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])).default({}),
+  outside: z.enum(['fail', 'drop']).optional(),
+};
+
+export const replaceShape = { ...writeShape, allowEmpty: z.boolean().default(false) };
+
+export const mergeShape = {
+  ...writeShape,
+  by: z.array(z.string(), "Expected the columns that identify a record, such as ['id']").min(1),
+  newest: z.string("Expected the column that is highest in a record's newest row, such as 'updated_at'"),
+};
+
+type Parsed<Shape extends z.ZodRawShape> = z.output<z.ZodObject<Shape>>;
+
+/** Where an output is being defined. */
+export interface Site {
+  /** Begins each error. */
+  subject: string;
+  /** That of the pipeline's `each`. */
+  dimension: string | undefined;
+}
+
+/** The label of a pipeline's only table. */
+export const ONLY = 'rows';
+
+const aTarget = v.madeBy<Target>('target', 'a table()');
+
+export function replacedOutputs(into: unknown, options: Parsed<typeof replaceShape>, site: Site): Output[] {
+  const { subject } = site;
+  const isSingle = aTarget.safeParse(into).success;
+  const targets = v.validate(subject, z.record(z.string(), aTarget), isSingle ? { [ONLY]: into } : into);
+  const labels = Object.keys(targets);
+  if (labels.length === 0) throw new InputError(`${subject}: Expected at least one table`);
+  const perLabel = v.options(Object.fromEntries(labels.map((label) => [label, z.unknown().optional()])));
+  const checksOf = isSingle
+    ? { [ONLY]: options.checks }
+    : v.validate(`${subject}: checks`, perLabel, options.checks);
+
+  const { scope, outside, allowEmpty } = options;
+  return Object.entries(targets).map(([label, target]) =>
+    outputOf({ label, target, scope, outside, allowEmpty, merge: undefined }, checksOf[label] ?? {}, site),
+  );
+}
+
+export function mergedOutput(into: unknown, options: Parsed<typeof mergeShape>, site: Site): Output {
+  const { subject } = site;
+  const target = v.validate(subject, aTarget, into);
+  if (builtInOf(target)?.kind !== 'postgres') {
+    throw new InputError(
+      `${subject}: Expected a PostgreSQL table(), got ${target.name}, which can only be replaced.`,
+    );
+  }
+  const merge: Merge = { by: [...new Set(options.by)], newest: options.newest };
+  if (merge.by.includes(target.partitionColumn)) {
+    throw new InputError(
+      `${subject}: by: ${quote(target.partitionColumn)} is the partition column, and a merge keeps one row across ` +
+        'all partitions. For one in each, use .replace() and give the table a key.',
+    );
+  }
+  requireColumns(`${subject}: by`, target, merge.by);
+  if (merge.newest !== target.partitionColumn) requireColumns(`${subject}: newest`, target, [merge.newest]);
+  const { scope, outside, checks } = options;
+  // It deletes nothing, so no rows can do no harm.
+  return outputOf({ label: ONLY, target, scope, outside, allowEmpty: true, merge }, checks, site);
+}
+
+function outputOf(
+  parts: Omit<Output, 'id' | 'checks'>,
+  givenChecks: unknown,
+  { subject, dimension }: Site,
+): Output {
+  const { label, target, scope, outside, allowEmpty, merge } = parts;
+  const checks = v.validate(`${subject}: checks`, checksSchema, givenChecks);
+  requireColumns(`${subject}: scope`, target, Object.keys(scope));
+  requireColumns(`${subject}: checks`, target, checkedColumns(checks));
+  if (dimension !== undefined) {
+    if (Object.hasOwn(scope, dimension)) {
+      throw new InputError(
+        `${subject}: scope: ${quote(dimension)} is the dimension of each, which the engine fills`,
+      );
+    }
+    if (!target.members) {
+      const remedy = builtInOf(target)
+        ? 'Give each a pipeline and table.'
+        : 'If it keeps scopes apart, declare members: true on it.';
+      throw new InputError(`${subject}: each: ${target.name} can't hold several members' rows. ${remedy}`);
+    }
+    requireColumns(`${subject}: each`, target, [dimension]);
+  }
+  const sortedScope = Object.keys(scope).sort();
+  const id = target.name + (sortedScope.length > 0 ? JSON.stringify(scope, sortedScope) : '');
+  return { label, id, target, scope, checks, allowEmpty, outside, merge };
+}
+
+function requireColumns(subject: string, target: Target, named: readonly string[]): void {
+  const columns = target.columns.map(({ name }) => name);
+  const unknown = named.find((name) => !columns.includes(name));
+  if (unknown !== undefined) {
+    throw new InputError(
+      `${subject}: ${target.name} has no column ${quote(unknown)}.${didYouMean(unknown, columns)}`,
+    );
+  }
+}

@@ -1,0 +1,72 @@
+import type { Outside } from '../../core/define/pipeline.js';
+import type { PartitionWrite, Written } from '../../core/define/target.js';
+import { PermanentError } from '../../core/errors.js';
+import { plural, quote } from '../../core/text.js';
+import type { Partition } from '../../core/time/calendar.js';
+
+/** What to do with rows that give their own partition column. */
+export interface Routing {
+  /** All of the run's partitions, those that have failed too. */
+  span: Partition[];
+  /** If not, the span has one partition, and a row without a value gets its start. */
+  isRequired: boolean;
+  outside: Outside;
+}
+
+/** One table's part of a write. */
+export interface SpanWrite extends Pick<
+  PartitionWrite,
+  'unit' | 'scope' | 'rows' | 'checks' | 'allowEmpty' | 'transaction' | 'signal'
+> {
+  /** Those of the span that haven't failed, in order. CSV has only their rows, while a query may have any. */
+  partitions: Partition[];
+  /** Without it the span has one partition, and every row gets its start. */
+  routing: Routing | undefined;
+}
+
+/** Why each partition that failed did, by key. */
+export type Failures = Map<string, string>;
+
+/** What a table made of a write. If any partition failed, the caller takes all of it back. */
+export interface Verdict {
+  failures: Failures;
+  /** By key. */
+  written: Map<string, Written>;
+  /** Rows of a query that lay outside the span. */
+  dropped: number;
+  /** Only a merge takes any. */
+  taken?: Taken[];
+}
+
+/** Rows that a partition outside the write has lost to it. */
+export interface Taken {
+  /** The partition's first instant. */
+  start: number;
+  rows: number;
+  /** Of their hashes. */
+  sum: string;
+}
+
+/** Whether a row's place in what the table is sent is its place in the source. */
+export function keepsRowNumbers({ rows, routing }: SpanWrite): boolean {
+  return !routing || rows.format === 'sql' || (routing.span.length === 1 && routing.outside === 'fail');
+}
+
+/** The error for a row that belongs to none of the run's partitions. `place` names the row. */
+export function outsideSpan(
+  place: string,
+  column: string,
+  span: Partition[],
+  value: unknown,
+): PermanentError {
+  const first = quote(span[0]!.key);
+  const bounds = span.length > 1 ? `${first} to ${quote(span.at(-1)!.key)}` : first;
+  return new PermanentError(
+    `${place}, column ${quote(column)}: Expected ${bounds}, which this run loads, got ${quote(value)}. ` +
+      "Filter the rows, or set outside: 'drop'.",
+  );
+}
+
+export function droppedRows(table: string, count: number): string {
+  return `${table}: Dropped ${plural(count, 'row')} outside the run's partitions`;
+}

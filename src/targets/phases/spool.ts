@@ -1,0 +1,100 @@
+import type { Query, StepFetch } from '../../core/define/context.js';
+import { scopeFor, type Output, type Pipeline } from '../../core/define/pipeline.js';
+import { partitionColumnOf } from '../../core/define/table.js';
+import { builtInOf } from '../../core/define/built-in.js';
+import type { PartitionWrite, Scope, StagedRows } from '../../core/define/target.js';
+import { PermanentError } from '../../core/errors.js';
+import type { Partition } from '../../core/time/calendar.js';
+import { spoolRows } from '../../sources/spool.js';
+import { storedPartitionType } from '../postgres/catalog.js';
+import { routeRows, type RoutedRows } from './route.js';
+import type { Routing } from './span-write.js';
+
+/** What a run is loading, and the means to read it. */
+export interface SpanLoad extends Pick<PartitionWrite, 'log' | 'signal' | 'directory'> {
+  pipeline: Pipeline;
+  span: Partition[];
+  /** Empty for a pipeline that has none. */
+  member: string;
+  fetch: StepFetch;
+  /** Reads the catalog. Without it, tables are taken to be as declared. */
+  query: Query | undefined;
+}
+
+/** An output's rows, ready to be written without waiting on a source. */
+export interface Spooled {
+  output: Output;
+  /** With the member. */
+  scope: Scope;
+  routing: Routing | undefined;
+  /** As the source gave them. */
+  rows: StagedRows;
+  /** Undefined for a query, and for rows that can stream into PostgreSQL as they are. */
+  routed: RoutedRows | undefined;
+}
+
+/** The first two phases: reads what the last step returned for each output, and sorts it into partitions. */
+export async function spoolOutputs(rowsByLabel: unknown, load: SpanLoad): Promise<Spooled[]> {
+  const { outputs } = load.pipeline;
+  const given = Object(rowsByLabel) as Record<string, unknown>;
+  const labels = outputs.map(({ label }) => label);
+  const unknown = Object.keys(given).find((label) => !labels.includes(label));
+  if (unknown !== undefined)
+    throw new PermanentError(`Expected rows under ${labels.join(', ')}, got '${unknown}'`);
+
+  const spooled: Spooled[] = [];
+  for (const output of outputs) spooled.push(await spoolOutput(given[output.label], output, load));
+  return spooled;
+}
+
+async function spoolOutput(given: unknown, output: Output, load: SpanLoad): Promise<Spooled> {
+  const { pipeline, span, member, fetch, query, log, signal, directory } = load;
+  const { target, outside } = output;
+  const { unit } = pipeline.calendar;
+  const scope = scopeFor(pipeline, output, member);
+  const builtIn = builtInOf(target);
+  const table = query && builtIn?.kind === 'postgres' ? builtIn.table : undefined;
+
+  // It costs a statement, so it is asked only if rows give the column.
+  let asked: Promise<string> | undefined;
+  const partitionType = (): Promise<string> =>
+    (asked ??= (async () =>
+      (table && (await storedPartitionType(table, query!))) ?? partitionColumnOf(target, unit).type)());
+
+  const isRequired = pipeline.batch !== undefined;
+  const isRouted = isRequired || outside !== undefined;
+  const routing: Routing = { span, isRequired, outside: outside ?? 'fail' };
+  const rows = await spoolRows(given, {
+    target,
+    scope,
+    unit,
+    partition: span[0]!,
+    givenColumn: isRouted
+      ? { name: target.partitionColumn, type: await partitionType(), nullable: !isRequired }
+      : undefined,
+    partitionType,
+    fetch,
+    log,
+    signal,
+    directory,
+  });
+
+  const isGiven = isRouted || rows.givenType !== undefined;
+  const needsRouting = rows.format === 'csv' && (asked !== undefined || !table);
+  return {
+    output,
+    scope,
+    routing: isGiven ? routing : undefined,
+    rows,
+    routed: needsRouting
+      ? await routeRows(rows, {
+          table: target.name,
+          routing,
+          type: await partitionType(),
+          isGiven,
+          directory,
+          signal,
+        })
+      : undefined,
+  };
+}

@@ -1,0 +1,69 @@
+import { DateTime } from 'luxon';
+import { parseType } from '../../core/define/column-types.js';
+import type { Partition } from '../../core/time/calendar.js';
+
+/** A date, or a time as the sources write one: its wall clock, then the parts of its offset. */
+const MOMENT = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d)?)[.\d]*(?:Z|([+-])(\d\d):?(\d\d)?:?(\d\d)?)?)?$/;
+
+export interface Placement {
+  /** Undefined for a value outside the span. */
+  partition: Partition | undefined;
+  /** What to store. */
+  value: string;
+}
+
+/** Finds a value's partition just as PostgreSQL would: by instant for a `timestamptz`, and otherwise by wall clock. */
+export class Timeline {
+  readonly #base: string;
+  /** Each partition's start, then the last one's end. */
+  readonly #bounds: number[];
+  /** Neighbouring rows mostly say the same. */
+  #last: { given: string; placement: Placement } | undefined;
+
+  constructor(
+    private readonly span: Partition[],
+    type: string,
+  ) {
+    this.#base = parseType(type).base;
+    const bounds = [...span.map(({ start }) => start), span.at(-1)!.end];
+    this.#bounds = bounds.map((bound) => this.#position(this.#textOf(bound)));
+  }
+
+  /** No value stands for the span's start. */
+  place(given: string): Placement {
+    if (this.#last?.given !== given) {
+      const value = this.#valueOf(given);
+      const partition = given === '' ? this.span[0] : this.#partitionAt(this.#position(value));
+      this.#last = { given, placement: { partition, value } };
+    }
+    return this.#last.placement;
+  }
+
+  #valueOf(given: string): string {
+    const { start } = this.span[0]!;
+    if (given === '') return this.#textOf(start);
+    if (this.#base !== 'timestamptz' || given.length > 'YYYY-MM-DD'.length) return given;
+    // A bare date is the day in the calendar's zone.
+    const partition = this.span.find(({ start }) => start.toISODate() === given);
+    return this.#textOf(
+      partition?.start ?? (DateTime.fromISO(given, { zone: start.zone }) as DateTime<true>),
+    );
+  }
+
+  #textOf(instant: DateTime<true>): string {
+    if (this.#base === 'date') return instant.toISODate();
+    return instant.toISO({ suppressMilliseconds: true, includeOffset: this.#base === 'timestamptz' });
+  }
+
+  /** In milliseconds, cut to the second, since no partition starts within one. */
+  #position(value: string): number {
+    const [, day, clock = '00:00', sign = '+', hours = 0, minutes = 0, seconds = 0] =
+      MOMENT.exec(value) ?? [];
+    const offset = ((Number(hours) * 60 + Number(minutes)) * 60 + Number(seconds)) * 1000;
+    return Date.parse(`${day}T${clock}Z`) + (sign === '+' ? -offset : offset);
+  }
+
+  #partitionAt(position: number): Partition | undefined {
+    return this.span[this.#bounds.findLastIndex((bound) => bound <= position)];
+  }
+}

@@ -1,0 +1,133 @@
+import type { Output } from '../../core/define/pipeline.js';
+import { builtInOf } from '../../core/define/built-in.js';
+import type { PartitionWrite, Written } from '../../core/define/target.js';
+import type { TableShape } from '../../core/define/table.js';
+import type { Partition } from '../../core/time/calendar.js';
+import { mergeSpan } from '../postgres/merge.js';
+import { replaceSpan } from '../postgres/replace.js';
+import { checkElsewhere } from './elsewhere.js';
+import { droppedRows, type Failures, type SpanWrite, type Taken, type Verdict } from './span-write.js';
+import type { SpanLoad, Spooled } from './spool.js';
+
+/** What the engine lends to a write. */
+export interface WriteContext extends Pick<PartitionWrite, 'transaction' | 'assertCurrent'> {
+  previous(output: Output, partition: Partition): Written | undefined;
+  idOf(output: Output, partition: Partition): string;
+  spend(output: Output, requests?: number): Promise<void>;
+}
+
+/** What each output holds for the partition now, or why all of them keep its old rows. */
+export type Outcome = { key: string; written: Map<Output, Written> } | { key: string; error: string };
+
+export interface WriteResult {
+  /** For each of the span's partitions, in order. */
+  outcomes: Outcome[];
+  /** What a merge, which is its pipeline's only output, took from other partitions. */
+  taken: Taken[];
+}
+
+/** One try at writing some of the span's partitions to every table. */
+interface Round {
+  failures: Failures;
+  verdicts: Map<Output, Verdict>;
+  /** Applies what no transaction can take back. */
+  finish(): Promise<void>;
+}
+
+/**
+ * The phases that check and apply, inside the ledger's transaction. When a partition fails, everything is taken
+ * back and written again without it, so that it fails in every table. If they all fail, the caller must roll back.
+ */
+export async function writeOutputs(
+  spooled: Spooled[],
+  load: SpanLoad,
+  context: WriteContext,
+): Promise<WriteResult> {
+  const { span, pipeline } = load;
+  const { query } = context.transaction;
+  const failures: Failures = new Map();
+  let verdicts = new Map<Output, Verdict>();
+  let partitions = span;
+
+  if (span.length > 1) await query('savepoint tidemark_span');
+  while (partitions.length > 0) {
+    const round = await tryRound(spooled, partitions, load, context);
+    if (round.failures.size === 0) {
+      await round.finish();
+      verdicts = round.verdicts;
+      break;
+    }
+    if (span.length > 1) await query('rollback to savepoint tidemark_span');
+    for (const [key, error] of round.failures) failures.set(key, error);
+    if (pipeline.afterPrevious) failLater(span, failures);
+    partitions = partitions.filter(({ key }) => !failures.has(key));
+  }
+
+  for (const { output, routed } of spooled) {
+    const dropped = routed?.dropped ?? verdicts.get(output)?.dropped ?? 0;
+    if (dropped > 0) load.log.info(droppedRows(output.target.name, dropped), { dropped });
+  }
+  const outcomes = span.map(({ key }): Outcome => {
+    const error = failures.get(key);
+    if (error !== undefined) return { key, error };
+    return {
+      key,
+      written: new Map([...verdicts].map(([output, { written }]) => [output, written.get(key)!])),
+    };
+  });
+  return { outcomes, taken: [...verdicts.values()].flatMap(({ taken }) => taken ?? []) };
+}
+
+/** Each partition is built on the one before it, so none can stand after one that fails. */
+function failLater(span: Partition[], failures: Failures): void {
+  const first = span.findIndex(({ key }) => failures.has(key));
+  for (const { key } of span.slice(first + 1)) {
+    if (!failures.has(key)) failures.set(key, `It is built on ${span[first]!.key}, which failed.`);
+  }
+}
+
+/** Takes the tables in order, so that each one's query and checks see the new rows of those before it. */
+async function tryRound(
+  spooled: Spooled[],
+  partitions: Partition[],
+  load: SpanLoad,
+  context: WriteContext,
+): Promise<Round> {
+  const verdicts = new Map<Output, Verdict>();
+  const postponed: (() => Promise<void>)[] = [];
+  const finish = async (): Promise<void> => {
+    for (const apply of postponed) await apply();
+  };
+  const lastQuery = spooled.findLastIndex(({ rows }) => rows.format === 'sql');
+
+  for (const [index, part] of spooled.entries()) {
+    const { output, scope, routing, rows, routed } = part;
+    const write: SpanWrite = {
+      unit: load.pipeline.calendar.unit,
+      partitions,
+      scope,
+      routing,
+      rows: routed?.of(partitions) ?? rows,
+      checks: output.checks,
+      allowEmpty: output.allowEmpty,
+      transaction: context.transaction,
+      signal: load.signal,
+    };
+    const builtIn = builtInOf(output.target);
+    const { verdict, apply } =
+      builtIn?.kind === 'postgres'
+        ? { verdict: await writeInPlace(builtIn.table, output, write), apply: undefined }
+        : await checkElsewhere(part, write, load, context);
+    if (verdict.failures.size > 0) return { failures: verdict.failures, verdicts, finish };
+    verdicts.set(output, verdict);
+
+    // A user's own target may write in this transaction, where a later query would look for its rows.
+    if (apply && !builtIn && index < lastQuery) await apply();
+    else if (apply) postponed.push(apply);
+  }
+  return { failures: new Map(), verdicts, finish };
+}
+
+function writeInPlace(table: TableShape, { merge }: Output, write: SpanWrite): Promise<Verdict> {
+  return merge ? mergeSpan(table, merge, write) : replaceSpan(table, write);
+}
