@@ -29,3 +29,22 @@ pulled.replace(totals, () => [{ account: 'A' }]);
 pulled.replace(totals, () => [{ account: 'A', cents: '1' }]);
 // @ts-expect-error a pipeline must end with replace or run
 defineConfig({ pipelines: [pulled] });
+
+const spanned = pipeline('spanned', {
+  partitions: daily({ since: '2025-01-01' }),
+  batch: 31,
+  each: { account: ['A'] },
+});
+spanned.replace(totals, ({ span }) => [{ day: span.first.start, cents: 1 }], { outside: 'drop' });
+spanned.replace({ totals }, ({ span }) => ({ totals: [{ day: span.last.key, cents: 1 }] }));
+spanned.merge(totals, () => [{ day: new Date(), cents: 1 }], { by: ['note'], newest: 'cents' });
+pulled.replace(totals, () => [{ day: new Date(), account: 'A', cents: 1 }]);
+
+// @ts-expect-error with batch, a row must give the partition column
+spanned.replace(totals, () => [{ cents: 1 }]);
+// @ts-expect-error in each of several tables too
+spanned.replace({ totals }, () => ({ totals: [{ cents: 1 }] }));
+// @ts-expect-error the table has no such column
+spanned.merge(totals, () => [], { by: ['id'], newest: 'cents' });
+// @ts-expect-error a merge must say what is newest
+spanned.merge(totals, () => [], { by: ['note'] });
