@@ -1,3 +1,5 @@
+import type { BackfillSummary } from '../src/core/api/reports.js';
+
 /** One measurement of Tidemark, beside what it is judged against. */
 export interface Figure {
   work: string;
@@ -27,16 +29,29 @@ export function judge(figure: Figure): Verdict {
 
 const short = (value: number): string => value.toLocaleString('en-US', { maximumSignificantDigits: 3 });
 
+export const count = (value: number): string => value.toLocaleString('en-US');
+
+function targetOf({ atLeast, atMost, baseline, unit }: Figure): string {
+  const suffix = baseline ? '×' : ` ${unit}`;
+  if (atLeast !== undefined) return `≥ ${short(atLeast)}${suffix}`;
+  return atMost === undefined ? '' : `≤ ${short(atMost)}${suffix}`;
+}
+
+function resultOf({ met }: Verdict): string {
+  if (met === null) return '';
+  return met ? 'met' : 'missed';
+}
+
 export function asMarkdown(verdicts: Verdict[]): string {
-  const rows = verdicts.map(({ work, unit, ours, baseline, ratio, atLeast, atMost, met }) => {
-    const bound = atLeast === undefined ? atMost && `≤ ${short(atMost)}` : `≥ ${short(atLeast)}`;
+  const rows = verdicts.map((verdict) => {
+    const { work, unit, ours, baseline, ratio } = verdict;
     return [
       work,
       `${short(ours)} ${unit}`,
       baseline ? `${baseline.name}: ${short(baseline.value)} ${unit}` : '',
       ratio === null ? '' : `${short(ratio)}×`,
-      bound ? `${bound}${baseline ? '×' : ` ${unit}`}` : '',
-      met === null ? '' : met ? 'met' : 'missed',
+      targetOf(verdict),
+      resultOf(verdict),
     ];
   });
   const head = ['Work', 'Tidemark', 'Baseline', 'Ratio', 'Target', 'Result'];
@@ -52,6 +67,15 @@ export async function seconds(work: () => Promise<unknown>): Promise<number> {
   const start = performance.now();
   await work();
   return (performance.now() - start) / 1000;
+}
+
+/** From storing a request to the end of its workflow. */
+export function secondsOnRecord({ createdAt, endedAt }: BackfillSummary): number {
+  return (Date.parse(endedAt!) - Date.parse(createdAt)) / 1000;
+}
+
+export function medianOf<Field extends string>(runs: Record<Field, number>[], field: Field): number {
+  return median(runs.map((run) => run[field]));
 }
 
 export function median(values: number[]): number {

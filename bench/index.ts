@@ -1,54 +1,53 @@
 import { cpus, totalmem } from 'node:os';
 import { Command, Option } from 'commander';
-import { backfillFigures, CONCURRENCY, DAYS } from './backfill.js';
-import { commandFigures } from './commands.js';
-import { asMarkdown, judge, type Figure } from './figure.js';
-import { parquetFigures } from './parquet.js';
-import { hasPeers, measurePeer } from './peers.js';
-import { quotaFigures } from './quota.js';
+import { asMarkdown, judge, type Figure, type Verdict } from './figure.js';
+import { backfillFigures, tenfoldFigures } from './parts/backfill.js';
+import { commandFigures } from './parts/commands.js';
+import { parquetFigures, parquetReleaseFigures } from './parts/parquet.js';
+import { quotaFigures } from './parts/quota.js';
+import { hasHarness } from './peers/harness.js';
+import { PREVIOUS, type Settings } from './settings.js';
 
-const PARTS = ['backfill', 'quota', 'parquet', 'commands'];
+const PARTS: Record<string, (settings: Settings) => Promise<Figure[]>> = {
+  backfill: backfillFigures,
+  tenfold: tenfoldFigures,
+  quota: quotaFigures,
+  parquet: parquetFigures,
+  'parquet-release': parquetReleaseFigures,
+  commands: commandFigures,
+};
 
-const options = new Command('npm run bench --')
+const names = Object.keys(PARTS);
+const { only, quick, trial, peers, json } = new Command('npm run bench --')
   .description('Measures Tidemark beside its baselines. It needs Linux and an idle machine.')
-  .addOption(new Option('--only <parts...>', 'run just these').choices(PARTS).default(PARTS))
+  .addOption(new Option('--only <parts...>', 'run just these').choices(names).default(names))
   .option('--quick', 'one round, with no peers and no tenfold runs')
-  .option('--no-peers', 'leave out Airflow and Prefect')
+  .option('--trial', 'one round of a hundredth of the work, only to see that it runs')
+  .option('--no-peers', 'leave out Airflow, Prefect and DBOS')
   .option('--json', 'print JSON')
   .parse()
-  .opts<{ only: string[]; quick?: boolean; peers: boolean; json?: boolean }>();
+  .opts<{ only: string[]; quick?: boolean; trial?: boolean; peers: boolean; json?: boolean }>();
 
-const { only, quick = false } = options;
-const withPeers = options.peers && !quick && hasPeers;
-if (!hasPeers) console.error('No peers: set BENCH_PEERS to the folder that has their run.sh.');
+const settings: Settings = {
+  rounds: quick || trial ? 1 : 3,
+  withTenfold: !quick,
+  withPeers: peers && !quick,
+  size: (full) => (trial ? Math.ceil(full / 100) : full),
+};
+if (!hasHarness) console.error('No Airflow or Prefect: set BENCH_PEERS to the folder that has their run.sh.');
+if (!PREVIOUS) console.error('No previous release: set BENCH_PREVIOUS to a built checkout of it.');
 
-async function part<T>(name: string, isWanted: boolean, measure: () => Promise<T>): Promise<T | undefined> {
-  if (!isWanted) return undefined;
+const verdicts: Verdict[] = [];
+for (const name of only) {
   console.error(`Measuring ${name}…`);
-  return measure();
+  // One part's failure must not cost the others' figures.
+  try {
+    verdicts.push(...(await PARTS[name]!(settings)).map(judge));
+  } catch (error) {
+    console.error(error);
+    process.exitCode = 1;
+  }
 }
 
-const airflow = await part(
-  'Airflow',
-  withPeers && (only.includes('backfill') || only.includes('commands')),
-  () => measurePeer('Airflow', DAYS, CONCURRENCY),
-);
-const prefect = await part('Prefect', withPeers && only.includes('backfill'), () =>
-  measurePeer('Prefect', DAYS, CONCURRENCY),
-);
-const figures: (Figure[] | undefined)[] = [
-  await part('backfills', only.includes('backfill'), () =>
-    backfillFigures(quick ? 1 : 3, !quick, { airflow, prefect }),
-  ),
-  await part('a quota', only.includes('quota'), quotaFigures),
-  await part('Parquet loads', only.includes('parquet'), () => parquetFigures(!quick)),
-  await part('commands', only.includes('commands'), () => commandFigures(airflow)),
-];
-
-const verdicts = figures.flatMap((group) => group ?? []).map(judge);
 const machine = `${cpus().length} × ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}`;
-console.log(
-  options.json
-    ? JSON.stringify({ machine, figures: verdicts }, null, 2)
-    : `${machine}\n\n${asMarkdown(verdicts)}`,
-);
+console.log(json ? JSON.stringify({ machine, figures: verdicts }, null, 2) : `${machine}\n\n${asMarkdown(verdicts)}`);

@@ -6,16 +6,18 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { Client, Connection } from '@temporalio/client';
 import type { Query } from '../src/core/define/context.js';
+import { iso } from '../src/core/text.js';
+import { DAY } from '../src/core/time/duration.js';
 import { startChild, type Child } from '../src/local/child.js';
 import { startPostgres, type LocalPostgres } from '../src/local/postgres.js';
 import { run } from '../src/local/programs.js';
 import { startTemporal, type LocalTemporal } from '../src/local/temporal.js';
 import { Database } from '../src/store/database.js';
-import { countWorkers } from '../src/store/workers.js';
 
 export const built = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
-const BIN = built('../src/cli/bin.js');
+const THIS_RELEASE = built('../..');
 
 export interface Stack {
   directory: string;
@@ -26,12 +28,30 @@ export interface Stack {
   arrivals: number[];
   /** Runs the CLI to its end, and returns what it printed. */
   cli: (...args: string[]) => Promise<string>;
+  /** Runs psql with these commands, in one session. */
+  psql: (...commands: string[]) => Promise<unknown>;
   startNode: (...args: string[]) => Child;
   startWorker: () => Promise<Child>;
+  withClient: <T>(work: (client: Client) => Promise<T>) => Promise<T>;
+}
+
+export async function nextMessage<T>(child: Child): Promise<T> {
+  const ended = child.ended.then(() => Promise.reject(new Error(`${child.process.spawnargs.join(' ')} has ended`)));
+  const [message] = (await Promise.race([once(child.process, 'message'), ended])) as [T];
+  return message;
+}
+
+/** `/revenue/DAY` has one day's answer, and `/revenue/FIRST/LAST` a list of them. */
+function answerTo(path: string): object {
+  const [first, last] = path.match(/\d{4}-\d\d-\d\d/g)!.map(Date.parse);
+  const answer = (day: number): object => ({ day: iso(day).slice(0, 10), cents: 123456 });
+  if (last === undefined) return answer(first!);
+  return Array.from({ length: (last - first!) / DAY + 1 }, (_, index) => answer(first! + index * DAY));
 }
 
 /** Gives each measurement new servers, with the settings of `tidemark dev`, so that none inherits another's state. */
-export async function withStack<T>(measure: (stack: Stack) => Promise<T>): Promise<T> {
+export async function withStack<T>(measure: (stack: Stack) => Promise<T>, release = THIS_RELEASE): Promise<T> {
+  const bin = join(release, 'dist/src/cli/bin.js');
   const cleanups: (() => unknown)[] = [];
   try {
     const directory = await mkdtemp(join(tmpdir(), 'tidemark-bench-'));
@@ -48,7 +68,7 @@ export async function withStack<T>(measure: (stack: Stack) => Promise<T>): Promi
     const arrivals: number[] = [];
     const source = createServer(({ url = '' }, response) => {
       arrivals.push(performance.now());
-      response.end(JSON.stringify({ day: url.slice(-10), cents: 123456 }));
+      response.end(JSON.stringify(answerTo(url)));
     });
     await once(source.listen(0, '127.0.0.1'), 'listening');
     cleanups.push(() => source.close());
@@ -57,22 +77,32 @@ export async function withStack<T>(measure: (stack: Stack) => Promise<T>): Promi
       ...process.env,
       DATABASE_URL: postgres.url,
       TEMPORAL_ADDRESS: temporal.address,
-      TIDEMARK_CONFIG: built('../../bench/tidemark.config.ts'),
+      TIDEMARK_CONFIG: join(release, 'bench/tidemark.config.ts'),
       BENCH_API: `http://127.0.0.1:${(source.address() as AddressInfo).port}`,
       BENCH_FILES: directory,
     };
     const cli: Stack['cli'] = async (...args) =>
-      (await run(process.execPath, [BIN, ...args], { env, maxBuffer: 2 ** 28 })).stdout;
+      (await run(process.execPath, [bin, ...args], { env, maxBuffer: 2 ** 28 })).stdout;
     const startNode: Stack['startNode'] = (...args) => {
       const child = startChild(process.execPath, args, { env, stdio: ['ignore', log.fd, log.fd, 'ipc'] });
       cleanups.push(() => child.stop());
       return child;
     };
+    const countWorkers = async (): Promise<number> => (await db.query('select from _tidemark.workers')).length;
     const startWorker = async (): Promise<Child> => {
-      const others = await countWorkers(db);
-      const worker = startNode('--import', built('stalls.js'), BIN, 'worker');
-      while (worker.running() && (await countWorkers(db)) <= others) await sleep(100);
+      const others = await countWorkers();
+      const worker = startNode('--import', built('stalls.js'), bin, 'worker');
+      while (worker.running() && (await countWorkers()) <= others) await sleep(100);
       return worker;
+    };
+    const psql: Stack['psql'] = async (...commands) => {
+      const [folder] = await db.query<{ setting: string }>(`select setting from pg_config where name = 'BINDIR'`);
+      const flags = commands.flatMap((command) => ['-c', command]);
+      return run(join(folder!.setting, 'psql'), [postgres.url, '-X', '-v', 'ON_ERROR_STOP=1', ...flags]);
+    };
+    const withClient: Stack['withClient'] = async (work) => {
+      const connection = await Connection.connect({ address: temporal.address });
+      return work(new Client({ connection })).finally(() => connection.close());
     };
     await cli('deploy');
     return await measure({
@@ -82,6 +112,8 @@ export async function withStack<T>(measure: (stack: Stack) => Promise<T>): Promi
       temporal,
       query: db.query,
       cli,
+      psql,
+      withClient,
       startNode,
       startWorker,
     });

@@ -1,5 +1,5 @@
 import { daily, defineConfig, hourly, monthly, parquet, pipeline, quota, table } from 'tidemark';
-import { TRIP_COLUMNS } from './trips.js';
+import { TRIP_COLUMNS } from './trip-columns.js';
 
 const { BENCH_API, BENCH_FILES } = process.env;
 
@@ -13,6 +13,16 @@ const days = pipeline('days', { partitions: daily({ since: '2010-01-01' }), conc
   .replace(table('snapshot', { partitionColumn: 'day', columns: { payload: 'jsonb' } }), ({ results }) => [
     { payload: results.pull },
   ]);
+
+const spans = pipeline('spans', { partitions: daily({ since: '2010-01-01' }), concurrency: 8, batch: 31 })
+  .step(
+    'pull',
+    async ({ span, fetch }) =>
+      (await (await fetch(`${BENCH_API}/revenue/${span.first.key}/${span.last.key}`)).json()) as { day: string }[],
+  )
+  .replace(table('span_snapshot', { partitionColumn: 'day', columns: { payload: 'jsonb' } }), ({ results }) =>
+    results.pull.map((payload) => ({ day: payload.day, payload })),
+  );
 
 const trips = pipeline('trips', { partitions: monthly({ since: '2024-01' }) }).replace(
   table('trips', { partitionColumn: 'month', columns: TRIP_COLUMNS }),
@@ -32,4 +42,4 @@ const metered = pipeline('metered', { partitions: daily({ since: '2025-01-01' })
   { quota: quota('source', { limit: 50, per: '3s', reserve: 5 }) },
 );
 
-export default defineConfig({ pipelines: [days, trips, hours, metered] });
+export default defineConfig({ pipelines: [days, spans, trips, hours, metered] });

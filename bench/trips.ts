@@ -1,39 +1,40 @@
-const pick = (seed: number, range: number): string => `(hash(i, ${seed}) % ${range})::bigint`;
-const money = (seed: number, most: number): [string, string] => [
-  'double precision',
-  `${pick(seed, most * 100)} / 100`,
-];
-const whole = (seed: number, range: number): [string, string] => [
-  'integer',
-  `${pick(seed, range)}::integer + 1`,
-];
+// Large monthly files, and timed loads of them.
+import { join } from 'node:path';
+import type { BackfillSummary } from '../src/core/api/reports.js';
+import type { Child } from '../src/local/child.js';
+import { duck } from './duck.js';
+import { secondsOnRecord } from './figure.js';
+import type { Stack } from './stack.js';
+import { selectTrips } from './trip-columns.js';
 
-/** Nineteen columns shaped like a yellow taxi file's: each one's type, and the DuckDB SQL that makes row `i`. */
-const COLUMNS: Record<string, [string, string]> = {
-  vendor_id: whole(1, 2),
-  pickup_at: ['timestamp', `timestamp '2024-01-01' + to_seconds(i % 2600000)`],
-  dropoff_at: ['timestamp', `timestamp '2024-01-01' + to_seconds(i % 2600000 + ${pick(2, 3600)})`],
-  passenger_count: ['integer?', `nullif(${pick(3, 7)}, 0)::integer`],
-  trip_distance: money(4, 30),
-  ratecode_id: whole(5, 6),
-  store_and_fwd_flag: ['text', `case when ${pick(6, 100)} = 0 then 'Y' else 'N' end`],
-  pickup_location_id: whole(7, 265),
-  dropoff_location_id: whole(8, 265),
-  payment_type: whole(9, 4),
-  fare_amount: money(10, 100),
-  extra: money(11, 5),
-  mta_tax: money(12, 1),
-  tip_amount: money(13, 20),
-  tolls_amount: money(14, 10),
-  improvement_surcharge: money(15, 1),
-  total_amount: money(16, 140),
-  congestion_surcharge: money(17, 3),
-  airport_fee: money(18, 2),
-};
+export const ROWS = 3_000_000;
+export const SMALL_ROWS = 1000;
+export const [MONTH, SMALL_MONTH, LARGE_MONTH] = ['2024-01', '2024-02', '2024-03'];
 
-export const TRIP_COLUMNS = Object.fromEntries(Object.entries(COLUMNS).map(([name, [type]]) => [name, type]));
+/** As Arrow and Spark write them. A reader holds a whole page of each column, and DuckDB's own reach 100 MB. */
+const PAGE_BYTES = 2 ** 20;
 
-export function selectTrips(rows: number): string {
-  const values = Object.entries(COLUMNS).map(([name, [, value]]) => `${value} as ${name}`);
-  return `select ${values.join(', ')} from range(${rows}) as t (i)`;
+/** Row groups have `ROWS` rows, so the usual file has just one. */
+export function saveParquet({ directory }: Stack, month: string, rows: number): Promise<void> {
+  return duck(
+    `copy (${selectTrips(rows)}) to '${join(directory, month)}.parquet'
+     (row_group_size ${ROWS + 2048}, data_page_size_limit ${PAGE_BYTES})`,
+  );
+}
+
+/** Seconds from storing the request to the end of its workflow. The pipeline's table has its name. */
+export async function loadMonth({ cli, query }: Stack, pipeline: string, month: string, rows: number, ...flags: string[]): Promise<number> {
+  await query('checkpoint');
+  const summary = JSON.parse(await cli('trigger', pipeline, month, '--json', ...flags)) as BackfillSummary;
+  const [loaded] = await query<{ count: number }>(`select count(*) from ${pipeline} where month = $1`, [`${month}-01`]);
+  if (loaded!.count !== rows) throw new Error(`Expected ${rows} rows for ${month}, got ${loaded!.count}`);
+  return secondsOnRecord(summary);
+}
+
+/** A worker that has loaded a small month, and with it the code that loads need. */
+export async function warmWorker(stack: Stack): Promise<Child> {
+  await saveParquet(stack, SMALL_MONTH, SMALL_ROWS);
+  const worker = await stack.startWorker();
+  await loadMonth(stack, 'trips', SMALL_MONTH, SMALL_ROWS);
+  return worker;
 }

@@ -1,7 +1,7 @@
-import type { BackfillSummary, Plan } from '../src/core/api/reports.js';
-import { parseDuration } from '../src/core/time/duration.js';
-import type { Figure } from './figure.js';
-import { withStack } from './stack.js';
+import type { BackfillSummary, Plan } from '../../src/core/api/reports.js';
+import { parseDuration } from '../../src/core/time/duration.js';
+import { secondsOnRecord, type Figure } from '../figure.js';
+import { withStack } from '../stack.js';
 
 const RANGE = ['metered', '--from', '2025-02-01', '--to', '2025-06-30'];
 
@@ -15,10 +15,7 @@ export function quotaFigures(): Promise<Figure[]> {
     const { finishesAt, quotas } = JSON.parse(await cli('plan', ...RANGE, '--json')) as Plan;
     const predicted = (Date.parse(finishesAt) - Date.now()) / 1000;
     arrivals.length = 0;
-    const { createdAt, endedAt } = JSON.parse(
-      await cli('backfill', ...RANGE, '--yes', '--json'),
-    ) as BackfillSummary;
-    const actual = (Date.parse(endedAt!) - Date.parse(createdAt)) / 1000;
+    const actual = secondsOnRecord(JSON.parse(await cli('backfill', ...RANGE, '--yes', '--json')) as BackfillSummary);
 
     const { limit, reserve, per } = quotas[0]!;
     const [allowed, window] = [limit - reserve, parseDuration(per)];

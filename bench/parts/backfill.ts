@@ -1,0 +1,122 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Client } from '@temporalio/client';
+import type { BackfillSummary } from '../../src/core/api/reports.js';
+import { median, medianOf, seconds, secondsOnRecord, type Figure } from '../figure.js';
+import { bareBackfill } from '../peers/bare/backfill.js';
+import { DBOS, dbosBackfill, type DbosRun } from '../peers/dbos.js';
+import { measurePeer } from '../peers/harness.js';
+import type { Settings } from '../settings.js';
+import { withStack } from '../stack.js';
+import { peakMemory } from '../usage.js';
+import { DAYS, lastDays, requireRowForEachDay, SETTLE_MS } from '../workload.js';
+
+const BATCH = 31;
+const TABLES = { days: 'snapshot', spans: 'span_snapshot' };
+
+interface Run {
+  /** From launching the command to its exit, as the peers are timed. */
+  command: number;
+  /** From storing the plan to the workflow's end, as bare Temporal is timed. */
+  engine: number;
+  requests: number;
+  workerMemory: number;
+  totalMemory: number;
+  longestHistory: number;
+}
+
+async function longestHistory({ workflow }: Client, workflowId: string): Promise<number> {
+  let longest = (await workflow.getHandle(workflowId).describe()).historyLength;
+  for await (const { historyLength } of workflow.list({ query: `WorkflowType = 'backfill'` }))
+    longest = Math.max(longest, historyLength);
+  return longest;
+}
+
+function ourBackfill(pipeline: keyof typeof TABLES, days: number): Promise<Run> {
+  return withStack(async (stack) => {
+    const worker = await stack.startWorker();
+    await sleep(SETTLE_MS);
+    const keys = lastDays(days);
+    const args = ['backfill', pipeline, '--from', keys[0]!, '--to', keys.at(-1)!, '--yes', '--json'];
+    let [output, command] = ['', 0];
+    const memory = await peakMemory([worker.process.pid!, stack.temporal.pid()], async () => {
+      command = await seconds(async () => (output = await stack.cli(...args)));
+    });
+
+    await requireRowForEachDay(stack, TABLES[pipeline], days);
+    const summary = JSON.parse(output) as BackfillSummary;
+    return {
+      command,
+      engine: secondsOnRecord(summary),
+      requests: stack.arrivals.length,
+      workerMemory: memory.each[0]!,
+      totalMemory: memory.sum,
+      longestHistory: await stack.withClient((client) => longestHistory(client, summary.workflowId)),
+    };
+  });
+}
+
+/** A backfill of one day to a run, and of 31, beside the peers and bare Temporal. */
+export async function backfillFigures(settings: Settings): Promise<Figure[]> {
+  const days = settings.size(DAYS);
+  const airflow = await measurePeer('Airflow', settings);
+  const prefect = await measurePeer('Prefect', settings);
+  const singles: Run[] = [];
+  const batched: Run[] = [];
+  const dbos: DbosRun[] = [];
+  const bare = { ordinary: [] as number[], local: [] as number[] };
+  // In turns, so that a slow spell of the machine hits all of them.
+  for (let round = 0; round < settings.rounds; round++) {
+    singles.push(await ourBackfill('days', days));
+    batched.push(await ourBackfill('spans', days));
+    bare.ordinary.push(await bareBackfill(days, 'ordinary'));
+    bare.local.push(await bareBackfill(days, 'local'));
+    if (settings.withPeers) dbos.push(await dbosBackfill(days));
+  }
+
+  const rate = { work: `${days} days, one to a run`, unit: 'days/s', ours: days / medianOf(singles, 'command') };
+  const engineRate = { work: 'The same, in the engine', unit: 'days/s', ours: days / medianOf(singles, 'engine') };
+  const memory = { work: 'Its peak memory, Temporal and worker', unit: 'MB', ours: medianOf(singles, 'totalMemory') };
+  const batchRate = { work: `${days} days with \`batch: ${BATCH}\``, unit: 'days/s', ours: days / medianOf(batched, 'command') };
+  const dbosRate = dbos.length > 0 && { name: DBOS, value: days / medianOf(dbos, 'seconds') };
+
+  const figures: (Figure | false | undefined)[] = [
+    airflow ? { ...rate, baseline: { name: airflow.name, value: airflow.days_per_second }, atLeast: 14 } : rate,
+    prefect && { ...rate, baseline: { name: prefect.name, value: prefect.days_per_second }, atLeast: 4.5 },
+    dbosRate && { ...rate, baseline: dbosRate },
+    { ...engineRate, baseline: { name: 'Bare Temporal, activities', value: days / median(bare.ordinary) } },
+    { ...engineRate, baseline: { name: 'Bare Temporal, local ones', value: days / median(bare.local) } },
+    { ...memory, atMost: 500 },
+    airflow && { ...memory, baseline: { name: airflow.name, value: airflow.peak_pss_mb } },
+    dbosRate && { ...memory, baseline: { name: DBOS, value: medianOf(dbos, 'memory') } },
+    { ...batchRate, baseline: { name: 'One to a run', value: rate.ours }, atLeast: 8 },
+    dbosRate && { ...batchRate, baseline: dbosRate, atLeast: 1 },
+    { work: 'Its requests', unit: 'requests', ours: medianOf(batched, 'requests'), atMost: Math.ceil(days / BATCH) },
+  ];
+  return figures.filter((figure) => !!figure);
+}
+
+/** Whether a day costs more in a backfill that is ten times as long. */
+export async function tenfoldFigures({ size, withTenfold }: Settings): Promise<Figure[]> {
+  if (!withTenfold) return [];
+  const [few, many] = [size(DAYS), 10 * size(DAYS)];
+  const short = await ourBackfill('days', few);
+  const long = await ourBackfill('days', many);
+  const name = `${few} days`;
+  return [
+    {
+      work: `${many} days: time for each`,
+      unit: 'ms',
+      ours: (long.engine * 1000) / many,
+      baseline: { name, value: (short.engine * 1000) / few },
+      atMost: 1.2,
+    },
+    {
+      work: `${many} days: worker memory`,
+      unit: 'MB',
+      ours: long.workerMemory,
+      baseline: { name, value: short.workerMemory },
+      atMost: 1.2,
+    },
+    { work: `${many} days: longest history`, unit: 'events', ours: long.longestHistory, atMost: 10_000 },
+  ];
+}
