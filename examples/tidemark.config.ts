@@ -1,6 +1,8 @@
 import { defineConfig } from 'tidemark';
+import { adSpend } from './ad-spend.js';
+import { clientSpend } from './client-spend.js';
 import { dailyRevenue } from './daily-revenue.js';
 import { monthlyRevenue } from './monthly-revenue.js';
 import { nycTaxi } from './taxi.js';
 
-export default defineConfig({ pipelines: [dailyRevenue, monthlyRevenue, nycTaxi] });
+export default defineConfig({ pipelines: [dailyRevenue, monthlyRevenue, nycTaxi, adSpend, clientSpend] });

@@ -1,6 +1,7 @@
-// Made-up balance transactions. A day's are the same on every machine, every time.
+// Made-up balance transactions and advertising spend. A day's are the same on every machine, every time.
 import { createHash } from 'node:crypto';
 import type { Transaction } from '../billing.js';
+import type { Spend } from '../reports.js';
 
 export const DAY_SECONDS = 86_400;
 
@@ -39,6 +40,14 @@ export function seededDay(midnight: number): Transaction[] {
     const created = midnight + Math.floor(roll() * DAY_SECONDS);
     const { currency } = pick(CURRENCIES, roll());
     return { id, created, currency, type, reporting_category: category, amount, fee, net: amount - fee };
+  });
+}
+
+export function seededSpend(account: string, day: string): Spend[] {
+  return ['brand', 'search', 'video'].map((campaign) => {
+    const roll = dice(`${account} ${day} ${campaign}`);
+    const clicks = Math.floor(roll() * 500);
+    return { day, campaign, clicks, cents: Math.round(clicks * (20 + roll() * 60)) };
   });
 }
 

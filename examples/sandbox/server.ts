@@ -1,11 +1,13 @@
 // A stand-in for Stripe's `GET /v1/balance_transactions`, with made-up data and a request limit.
+// `GET /reports/spend` is a made-up report API, outside that limit.
 // `GET /stats` and `GET /requests` tell what it has been asked, and are free.
 import { once } from 'node:events';
 import { createServer, type IncomingMessage } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { DateTime } from 'luxon';
 import { z } from 'zod';
 import type { Transaction } from '../billing.js';
-import { DAY_SECONDS, OPENED, seededDay } from './data.js';
+import { DAY_SECONDS, OPENED, seededDay, seededSpend } from './data.js';
 
 export interface SandboxOptions {
   /** It answers 429 rather than serve more than `limit` requests in any `per` milliseconds. */
@@ -15,6 +17,8 @@ export interface SandboxOptions {
   port?: number;
   /** Replaces the made-up data. */
   transactionsOn?: (midnight: number) => Transaction[];
+  /** Accounts whose reports are refused. */
+  lockedOut?: string[];
 }
 
 export interface SandboxRequest {
@@ -36,8 +40,8 @@ export interface SandboxStats {
 
 export interface Sandbox {
   url: string;
-  /** The settings that point the revenue pipeline at it. */
-  env: { BILLING_API_URL: string; BILLING_API_KEY: string };
+  /** The settings that point the examples at it. */
+  env: { BILLING_API_URL: string; BILLING_API_KEY: string; REPORTS_API_URL: string };
   requests: readonly SandboxRequest[];
   stats(): SandboxStats;
   close(): Promise<void>;
@@ -55,8 +59,11 @@ const listQuery = z.strictObject({
   starting_after: z.string().optional(),
 });
 
+const reportQuery = z.strictObject({ account: z.string().min(1), from: z.iso.date(), to: z.iso.date() });
+const LONGEST_REPORT = 31;
+
 export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
-  const { limit, per, host = '127.0.0.1', port = 0, transactionsOn = seededDay } = options;
+  const { limit, per, host = '127.0.0.1', port = 0, transactionsOn = seededDay, lockedOut = [] } = options;
   const requests: SandboxRequest[] = [];
   const admitted: number[] = [];
 
@@ -74,6 +81,7 @@ export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
     const { url = '' } = request;
     if (url === '/' || url === '/stats') return [200, summarize(requests, per)];
     if (url === '/requests') return [200, requests];
+    if (url.startsWith('/reports/spend?')) return spendReport(new URLSearchParams(url.split('?')[1]), lockedOut);
     const at = Date.now();
     const result = charged(request, at);
     if (url.startsWith('/v1/')) requests.push({ at, url, status: result[0] });
@@ -88,7 +96,7 @@ export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
   const url = `http://${host}:${(server.address() as AddressInfo).port}`;
   return {
     url,
-    env: { BILLING_API_URL: url, BILLING_API_KEY: SANDBOX_KEY },
+    env: { BILLING_API_URL: url, BILLING_API_KEY: SANDBOX_KEY, REPORTS_API_URL: url },
     requests,
     stats: () => summarize(requests, per),
     close: () => new Promise((resolve) => server.close(() => resolve()).closeAllConnections()),
@@ -121,6 +129,17 @@ function listPage(parameters: URLSearchParams, transactionsOn: (midnight: number
     200,
     { object: 'list', url: '/v1/balance_transactions', has_more: found.length > query.limit, data },
   ];
+}
+
+function spendReport(parameters: URLSearchParams, lockedOut: string[]): Answer {
+  const { data: query, error } = reportQuery.safeParse(Object.fromEntries(parameters));
+  if (error) return failure(400, z.prettifyError(error));
+  if (lockedOut.includes(query.account)) return failure(403, 'This account is locked.');
+  const first = DateTime.fromISO(query.from, { zone: 'UTC' });
+  const length = DateTime.fromISO(query.to, { zone: 'UTC' }).diff(first).as('days') + 1;
+  if (length < 1 || length > LONGEST_REPORT) return failure(400, `A report covers 1 to ${LONGEST_REPORT} days.`);
+  const days = Array.from({ length }, (_, index) => first.plus({ days: index }).toISODate()!);
+  return [200, days.flatMap((day) => seededSpend(query.account, day))];
 }
 
 function failure(status: number, message: string, headers: Answer[2] = {}): Answer {
