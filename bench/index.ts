@@ -50,4 +50,6 @@ for (const name of only) {
 }
 
 const machine = `${cpus().length} × ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}`;
-console.log(json ? JSON.stringify({ machine, figures: verdicts }, null, 2) : `${machine}\n\n${asMarkdown(verdicts)}`);
+console.log(
+  json ? JSON.stringify({ machine, figures: verdicts }, null, 2) : `${machine}\n\n${asMarkdown(verdicts)}`,
+);

@@ -36,7 +36,9 @@ export interface Stack {
 }
 
 export async function nextMessage<T>(child: Child): Promise<T> {
-  const ended = child.ended.then(() => Promise.reject(new Error(`${child.process.spawnargs.join(' ')} has ended`)));
+  const ended = child.ended.then(() =>
+    Promise.reject(new Error(`${child.process.spawnargs.join(' ')} has ended`)),
+  );
   const [message] = (await Promise.race([once(child.process, 'message'), ended])) as [T];
   return message;
 }
@@ -50,7 +52,10 @@ function answerTo(path: string): object {
 }
 
 /** Gives each measurement new servers, with the settings of `tidemark dev`, so that none inherits another's state. */
-export async function withStack<T>(measure: (stack: Stack) => Promise<T>, release = THIS_RELEASE): Promise<T> {
+export async function withStack<T>(
+  measure: (stack: Stack) => Promise<T>,
+  release = THIS_RELEASE,
+): Promise<T> {
   const bin = join(release, 'dist/src/cli/bin.js');
   const cleanups: (() => unknown)[] = [];
   try {
@@ -88,7 +93,8 @@ export async function withStack<T>(measure: (stack: Stack) => Promise<T>, releas
       cleanups.push(() => child.stop());
       return child;
     };
-    const countWorkers = async (): Promise<number> => (await db.query('select from _tidemark.workers')).length;
+    const countWorkers = async (): Promise<number> =>
+      (await db.query('select from _tidemark.workers')).length;
     const startWorker = async (): Promise<Child> => {
       const others = await countWorkers();
       const worker = startNode('--import', built('stalls.js'), bin, 'worker');
@@ -96,7 +102,9 @@ export async function withStack<T>(measure: (stack: Stack) => Promise<T>, releas
       return worker;
     };
     const psql: Stack['psql'] = async (...commands) => {
-      const [folder] = await db.query<{ setting: string }>(`select setting from pg_config where name = 'BINDIR'`);
+      const [folder] = await db.query<{ setting: string }>(
+        `select setting from pg_config where name = 'BINDIR'`,
+      );
       const flags = commands.flatMap((command) => ['-c', command]);
       return run(join(folder!.setting, 'psql'), [postgres.url, '-X', '-v', 'ON_ERROR_STOP=1', ...flags]);
     };

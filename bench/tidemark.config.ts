@@ -18,7 +18,9 @@ const spans = pipeline('spans', { partitions: daily({ since: '2010-01-01' }), co
   .step(
     'pull',
     async ({ span, fetch }) =>
-      (await (await fetch(`${BENCH_API}/revenue/${span.first.key}/${span.last.key}`)).json()) as { day: string }[],
+      (await (await fetch(`${BENCH_API}/revenue/${span.first.key}/${span.last.key}`)).json()) as {
+        day: string;
+      }[],
   )
   .replace(table('span_snapshot', { partitionColumn: 'day', columns: { payload: 'jsonb' } }), ({ results }) =>
     results.pull.map((payload) => ({ day: payload.day, payload })),

@@ -23,10 +23,18 @@ export function saveParquet({ directory }: Stack, month: string, rows: number): 
 }
 
 /** Seconds from storing the request to the end of its workflow. The pipeline's table has its name. */
-export async function loadMonth({ cli, query }: Stack, pipeline: string, month: string, rows: number, ...flags: string[]): Promise<number> {
+export async function loadMonth(
+  { cli, query }: Stack,
+  pipeline: string,
+  month: string,
+  rows: number,
+  ...flags: string[]
+): Promise<number> {
   await query('checkpoint');
   const summary = JSON.parse(await cli('trigger', pipeline, month, '--json', ...flags)) as BackfillSummary;
-  const [loaded] = await query<{ count: number }>(`select count(*) from ${pipeline} where month = $1`, [`${month}-01`]);
+  const [loaded] = await query<{ count: number }>(`select count(*) from ${pipeline} where month = $1`, [
+    `${month}-01`,
+  ]);
   if (loaded!.count !== rows) throw new Error(`Expected ${rows} rows for ${month}, got ${loaded!.count}`);
   return secondsOnRecord(summary);
 }

@@ -17,5 +17,7 @@ export const clientSpend = pipeline('client_spend', {
   batch: 31,
   concurrency: 4,
 })
-  .step('report', ({ member, span, fetch }) => spendReport(fetch, member, span.first.key, span.last.key), { quota: accountApi })
+  .step('report', ({ member, span, fetch }) => spendReport(fetch, member, span.first.key, span.last.key), {
+    quota: accountApi,
+  })
   .replace(spend, ({ results }) => results.report);

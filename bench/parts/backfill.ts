@@ -73,14 +73,32 @@ export async function backfillFigures(settings: Settings): Promise<Figure[]> {
     if (settings.withPeers) dbos.push(await dbosBackfill(days));
   }
 
-  const rate = { work: `${days} days, one to a run`, unit: 'days/s', ours: days / medianOf(singles, 'command') };
-  const engineRate = { work: 'The same, in the engine', unit: 'days/s', ours: days / medianOf(singles, 'engine') };
-  const memory = { work: 'Its peak memory, Temporal and worker', unit: 'MB', ours: medianOf(singles, 'totalMemory') };
-  const batchRate = { work: `${days} days with \`batch: ${BATCH}\``, unit: 'days/s', ours: days / medianOf(batched, 'command') };
+  const rate = {
+    work: `${days} days, one to a run`,
+    unit: 'days/s',
+    ours: days / medianOf(singles, 'command'),
+  };
+  const engineRate = {
+    work: 'The same, in the engine',
+    unit: 'days/s',
+    ours: days / medianOf(singles, 'engine'),
+  };
+  const memory = {
+    work: 'Its peak memory, Temporal and worker',
+    unit: 'MB',
+    ours: medianOf(singles, 'totalMemory'),
+  };
+  const batchRate = {
+    work: `${days} days with \`batch: ${BATCH}\``,
+    unit: 'days/s',
+    ours: days / medianOf(batched, 'command'),
+  };
   const dbosRate = dbos.length > 0 && { name: DBOS, value: days / medianOf(dbos, 'seconds') };
 
   const figures: (Figure | false | undefined)[] = [
-    airflow ? { ...rate, baseline: { name: airflow.name, value: airflow.days_per_second }, atLeast: 14 } : rate,
+    airflow
+      ? { ...rate, baseline: { name: airflow.name, value: airflow.days_per_second }, atLeast: 14 }
+      : rate,
     prefect && { ...rate, baseline: { name: prefect.name, value: prefect.days_per_second }, atLeast: 4.5 },
     dbosRate && { ...rate, baseline: dbosRate },
     { ...engineRate, baseline: { name: 'Bare Temporal, activities', value: days / median(bare.ordinary) } },
@@ -90,7 +108,12 @@ export async function backfillFigures(settings: Settings): Promise<Figure[]> {
     dbosRate && { ...memory, baseline: { name: DBOS, value: medianOf(dbos, 'memory') } },
     { ...batchRate, baseline: { name: 'One to a run', value: rate.ours }, atLeast: 8 },
     dbosRate && { ...batchRate, baseline: dbosRate, atLeast: 1 },
-    { work: 'Its requests', unit: 'requests', ours: medianOf(batched, 'requests'), atMost: Math.ceil(days / BATCH) },
+    {
+      work: 'Its requests',
+      unit: 'requests',
+      ours: medianOf(batched, 'requests'),
+      atMost: Math.ceil(days / BATCH),
+    },
   ];
   return figures.filter((figure) => !!figure);
 }

@@ -5,7 +5,16 @@ import { duck } from '../duck.js';
 import { count, median, seconds, type Figure } from '../figure.js';
 import { PREVIOUS, type Settings } from '../settings.js';
 import { nextMessage, withStack, type Stack } from '../stack.js';
-import { LARGE_MONTH, loadMonth, MONTH, ROWS, saveParquet, SMALL_MONTH, SMALL_ROWS, warmWorker } from '../trips.js';
+import {
+  LARGE_MONTH,
+  loadMonth,
+  MONTH,
+  ROWS,
+  saveParquet,
+  SMALL_MONTH,
+  SMALL_ROWS,
+  warmWorker,
+} from '../trips.js';
 import { peakMemory } from '../usage.js';
 
 const RELOADS = 5;
@@ -64,7 +73,15 @@ export async function parquetReleaseFigures({ size, rounds }: Settings): Promise
     theirs.push(await firstLoad(rows, PREVIOUS));
   }
   const baseline = { name: 'The previous release', value: rows / median(theirs) };
-  return [{ work: `${count(rows)} rows of Parquet`, unit: 'rows/s', ours: rows / median(ours), baseline, atLeast: 1 }];
+  return [
+    {
+      work: `${count(rows)} rows of Parquet`,
+      unit: 'rows/s',
+      ours: rows / median(ours),
+      baseline,
+      atLeast: 1,
+    },
+  ];
 }
 
 export function parquetFigures({ size, withTenfold }: Settings): Promise<Figure[]> {
@@ -116,11 +133,21 @@ export function parquetFigures({ size, withTenfold }: Settings): Promise<Figure[
     if (withTenfold) {
       await saveParquet(stack, LARGE_MONTH, 10 * rows);
       const large = await peakMemory(pids, () => loadMonth(stack, 'trips', LARGE_MONTH, 10 * rows));
-      figures.push({ work: `${count(10 * rows)} rows: worker memory`, unit: 'MB', ours: large.sum, atMost: 450 });
+      figures.push({
+        work: `${count(10 * rows)} rows: worker memory`,
+        unit: 'MB',
+        ours: large.sum,
+        atMost: 450,
+      });
     }
     // Heartbeats are two seconds apart.
     const stall = await longestStall(worker);
-    figures.push({ work: "The worker's longest stall in these loads", unit: 'ms', ours: stall, atMost: 2000 });
+    figures.push({
+      work: "The worker's longest stall in these loads",
+      unit: 'ms',
+      ours: stall,
+      atMost: 2000,
+    });
     return figures;
   });
 }

@@ -15,7 +15,9 @@ export function quotaFigures(): Promise<Figure[]> {
     const { finishesAt, quotas } = JSON.parse(await cli('plan', ...RANGE, '--json')) as Plan;
     const predicted = (Date.parse(finishesAt) - Date.now()) / 1000;
     arrivals.length = 0;
-    const actual = secondsOnRecord(JSON.parse(await cli('backfill', ...RANGE, '--yes', '--json')) as BackfillSummary);
+    const actual = secondsOnRecord(
+      JSON.parse(await cli('backfill', ...RANGE, '--yes', '--json')) as BackfillSummary,
+    );
 
     const { limit, reserve, per } = quotas[0]!;
     const [allowed, window] = [limit - reserve, parseDuration(per)];

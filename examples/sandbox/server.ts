@@ -81,7 +81,8 @@ export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
     const { url = '' } = request;
     if (url === '/' || url === '/stats') return [200, summarize(requests, per)];
     if (url === '/requests') return [200, requests];
-    if (url.startsWith('/reports/spend?')) return spendReport(new URLSearchParams(url.split('?')[1]), lockedOut);
+    if (url.startsWith('/reports/spend?'))
+      return spendReport(new URLSearchParams(url.split('?')[1]), lockedOut);
     const at = Date.now();
     const result = charged(request, at);
     if (url.startsWith('/v1/')) requests.push({ at, url, status: result[0] });
@@ -137,7 +138,8 @@ function spendReport(parameters: URLSearchParams, lockedOut: string[]): Answer {
   if (lockedOut.includes(query.account)) return failure(403, 'This account is locked.');
   const first = DateTime.fromISO(query.from, { zone: 'UTC' });
   const length = DateTime.fromISO(query.to, { zone: 'UTC' }).diff(first).as('days') + 1;
-  if (length < 1 || length > LONGEST_REPORT) return failure(400, `A report covers 1 to ${LONGEST_REPORT} days.`);
+  if (length < 1 || length > LONGEST_REPORT)
+    return failure(400, `A report covers 1 to ${LONGEST_REPORT} days.`);
   const days = Array.from({ length }, (_, index) => first.plus({ days: index }).toISODate()!);
   return [200, days.flatMap((day) => seededSpend(query.account, day))];
 }

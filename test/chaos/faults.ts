@@ -1,3 +1,4 @@
+// Faults of the processes, their connections and the source.
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { WorkflowNotFoundError } from '@temporalio/client';
@@ -16,7 +17,7 @@ export interface Draw {
 }
 
 /** It waits for work to strike, and resolves once what it broke is back. */
-type Fault = (rig: Rig, draw: Draw) => Promise<unknown>;
+export type Fault = (rig: Rig, draw: Draw) => Promise<unknown>;
 
 /** Signals a worker that is in the middle of a step, and takes it out of other faults' reach. */
 async function strike(rig: Rig, point: Point, signal: NodeJS.Signals) {
@@ -42,7 +43,7 @@ const answering =
   async (rig, { roll }) =>
     (await rig.catchRequest('page')).answer(answers[roll % answers.length]());
 
-export const FAULTS: Record<string, Fault> = {
+export const CRASHES: Record<string, Fault> = {
   async 'kill a worker'(rig, { point }) {
     await strike(rig, point, 'SIGKILL');
     await rig.addWorker();
@@ -59,7 +60,8 @@ export const FAULTS: Record<string, Fault> = {
     const from = Date.now();
     await sleep(TIMING.lease + 2000);
     worker.kill('SIGCONT');
-    rig.freezes.push({ pid: worker.pid!, from, until: Date.now() });
+    // It may yet send what it was granted before it froze.
+    rig.excuses.push({ pid: worker.pid!, from, until: Date.now() + 1000 });
     rig.healthy.add(worker);
   },
 
@@ -96,17 +98,20 @@ export const FAULTS: Record<string, Fault> = {
   async 'terminate a run as it writes'(rig) {
     const { id, temporal, query } = rig.project;
     const { request, answer } = await rig.catchRequest('write');
-    const { name, key, run } = request.query;
-    const number = Number(run.split('-').at(-1));
-    rig.terminatedRuns.add(run);
+    rig.terminatedRuns.add(request.query.run);
     // Its backfill would record this too, but on a busy machine only after that heartbeat.
-    await persist(() => query(`select _tidemark.end_run($1, 'failed', null, 'Terminated')`, [number]));
+    const [run] = await persist(() =>
+      query<{ workflow: string }>(
+        `select workflow, _tidemark.end_run(id, 'failed', 'Terminated') from _tidemark.runs where $1 || '-' || uid = $2`,
+        [id, request.query.run],
+      ),
+    );
     answer();
-    const workflow = temporal.workflow.getHandle(workflowIds.run(id, name, key, number));
+    const workflow = temporal.workflow.getHandle(workflowIds.run(id, run.workflow));
     await persist(() => workflow.terminate().catch(ignoring(WorkflowNotFoundError)));
   },
 
-  async 'pause a backfill'({ project: { tidemark } }, { roll }) {
+  async 'pause a backfill'({ tidemark }, { roll }) {
     const { backfills } = await persist(() => tidemark.backfills({ active: true }));
     if (backfills.length === 0) return;
     const backfill = tidemark.backfill(backfills[roll % backfills.length].id);

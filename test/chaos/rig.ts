@@ -3,12 +3,12 @@ import type { ChildProcess } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { DEFAULT_TIMING } from '../../dist/src/core/timing.js';
-import { startProject } from '../support/project.js';
+import { daysAgo, startProject } from '../support/project.js';
 import { startProxy } from '../support/proxy.js';
 import { startSource, type Received } from '../support/source.js';
 import { SHORT } from '../support/timing.js';
 import { startOwnServers } from './servers.js';
-import { PAGES, ROWS_PER_PAGE, type Point } from './workload.config.js';
+import { PAGES, ROWS_PER_PAGE, workload, type Point, type Variant } from './workload.config.js';
 
 const CONFIG = fileURLToPath(new URL('workload.config.ts', import.meta.url));
 const WORKERS = 3;
@@ -29,11 +29,18 @@ export interface Caught {
   answer(instead?: unknown): void;
 }
 
+/** A time in which requests, of one worker or of all, are known to escape the quota and `concurrency`. */
+interface Excuse {
+  pid?: number;
+  from: number;
+  until: number;
+}
+
 export const pidOf = ({ headers }: Received) => Number(headers['x-trace-pid']);
 
 export async function setUpRig() {
   const { postgres, temporal, db } = await startOwnServers();
-  /** The workers that no fault is busy with. */
+  /** The workers that no fault is busy with, oldest first. */
   const healthy = new Set<ChildProcess>();
   const traps: { point: Point; spring: (caught: Caught) => void }[] = [];
   let edition = 0;
@@ -52,24 +59,37 @@ export async function setUpRig() {
     const [trap] = traps.splice(index, 1);
     return (await new Promise((answer) => trap.spring({ request, worker, answer }))) ?? proper;
   });
-  const proxy = await startProxy(db.url);
-  const project = await startProject(CONFIG, {
-    db,
-    workers: 0,
-    timing: TIMING,
-    env: { SOURCE_URL: source.url },
-  });
+
+  // Limits on connections don't apply to a superuser, so the workers have a role of their own.
+  await db.query(`create role worker login password 'worker' in role ${new URL(db.url).username}`);
+  const proxy = await startProxy(
+    Object.assign(new URL(db.url), { username: 'worker', password: 'worker' }).href,
+  );
+  const variant: Variant = { version: 1, openDay: daysAgo(1), completeAt: Date.now() + 30_000 };
+  const env = { SOURCE_URL: source.url };
+  const project = await startProject(workload(variant), { db, workers: 0, timing: TIMING, env });
 
   const rig = {
-    ...{ postgres, temporal, source, proxy, project, healthy },
-    freezes: [] as { pid: number; from: number; until: number }[],
+    postgres,
+    temporal,
+    source,
+    proxy,
+    project,
+    healthy,
+    /** What is deployed, and a client that has it. A rollout replaces both. */
+    variant,
+    tidemark: project.tidemark,
+    excuses: [] as Excuse[],
     terminatedRuns: new Set<string>(),
+    /** When each restore took effect. */
+    restores: [] as number[],
 
     catchRequest: (point: Point) => new Promise<Caught>((spring) => traps.push({ point, spring })),
 
     /** A worker refuses to start while a server is down, so this tries again, as a supervisor would. */
     async addWorker() {
-      healthy.add(await persist(() => project.spawnWorker(CONFIG, { DATABASE_URL: proxy.url })));
+      const settings = () => ({ DATABASE_URL: proxy.url, CHAOS_VARIANT: JSON.stringify(rig.variant) });
+      healthy.add(await persist(() => project.spawnWorker(CONFIG, settings())));
     },
   };
   await Promise.all(Array.from({ length: WORKERS }, rig.addWorker));

@@ -4,8 +4,13 @@ import type { Rig } from './rig.js';
 
 const SAFEGUARDS: Record<string, [name: string, from: RegExp, to: string][]> = {
   fence: [
-    ['is_current', /select exists/, 'select true or exists'],
-    ['record_load', /then return false/, 'then return true'],
+    ['is_current', /return exists/, 'return true or exists'],
+    ['report_attempt', /then return false/, 'then return true'],
+    [
+      'record_load',
+      /^begin$/m,
+      `begin if not exists (select from _tidemark.attempts where run = p_run) then return '{"state": "done"}'; end if;`,
+    ],
   ],
   'quota-lock': [['grant_requests', / for update;/, ';']],
 };

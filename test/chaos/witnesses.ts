@@ -1,9 +1,11 @@
 // What is noted while the faults go on, apart from the engine's own record.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import { Database } from '../../dist/src/store/database.js';
 import type { Received } from '../support/source.js';
+import { CHAIN } from './demand.js';
 import { LATENCY, persist, pidOf, type Rig } from './rig.js';
-import { CONCURRENCY, PAGES, PIPELINES, ROWS_PER_PAGE } from './workload.config.js';
+import { CONCURRENCY, LOADERS, PAGES, ROWS_PER_PAGE } from './workload.config.js';
 
 const ROWS = PAGES * ROWS_PER_PAGE;
 
@@ -12,12 +14,13 @@ export async function installTriggers({ project }: Rig) {
   const noting = (name: string) =>
     `create trigger note after insert on ${name} for each row when (new.position = 0) execute function note();`;
   await project.query(`
-    create table writes (number serial, pipeline text, day date, run text, edition integer);
+    create table writes (number serial, pipeline text, member text, day date, run text, version integer, edition integer);
     create function note() returns trigger language plpgsql as $$ begin
-      insert into writes (pipeline, day, run, edition) values (tg_table_name, new.day, new.run, new.edition);
+      insert into writes (pipeline, member, day, run, version, edition)
+      values (tg_table_name, coalesce(to_json(new) ->> 'account', ''), new.day, new.run, new.version, new.edition);
       return null;
     end $$;
-    ${PIPELINES.map(noting).join('\n')}
+    ${LOADERS.map(noting).join('\n')}
     create table granted (at timestamptz, live boolean);
     create function dawdle() returns trigger language plpgsql as $$ begin
       insert into granted values (new.at, new.bulk_number is null);
@@ -27,54 +30,125 @@ export async function installTriggers({ project }: Rig) {
     create trigger dawdle after insert on _tidemark.grants for each row execute function dawdle()`);
 }
 
+/** What the loaders' tables hold, beside what the ledger says of it. */
 export const PARTITIONS = `
-  select pipeline, day::text as key, min(run) as run, min(edition) as edition,
-    count(*) = ${ROWS} and count(distinct position) = ${ROWS} and count(distinct (run, edition)) = 1 as whole
-  from (${PIPELINES.map((name) => `select '${name}' as pipeline, * from ${name}`).join(' union all ')}) t
-  group by pipeline, day`;
+  select pipeline, member, key, run, edition, whole, backfill, l.row_count = ${ROWS} and l.version = p.version as recorded
+  from (
+    select pipeline, member, day::text as key, min(run) as run, min(edition) as edition, min(version) as version,
+      count(*) = ${ROWS} and count(distinct position) = ${ROWS} and min(edition) = max(edition) as whole
+    from (
+      select 'orders' as pipeline, '' as member, day, run, version, edition, position from orders
+      union all select 'refunds', account, day, run, version, edition, position from refunds
+    ) t
+    group by pipeline, member, day
+  ) p full join (select * from _tidemark.ledger where pipeline in ('orders', 'refunds')) l using (pipeline, member, key)`;
 
-/** Reads the tables, the ledger and the slots until `signal`, and returns what was ever wrong with them. */
-export async function keepReading({ project }: Rig, signal: AbortSignal) {
-  const db = new Database(project.db.url, 1);
-  const wrongs = new Set<string>();
-  const editions = new Map<string, number>();
-  let reads = 0;
+/** Something that a reader can see, and that must never be so. */
+type Look = (rig: Rig, db: Database, seen: Seen) => Promise<string[]>;
 
-  for (; !signal.aborted; reads++) {
-    const partitions = await persist(() =>
-      db.query<{ name: string; edition: number; whole: boolean; recorded: boolean }>(
-        `select pipeline || ' ' || key as name, edition, whole, l.row_count = ${ROWS} as recorded
-         from (${PARTITIONS}) p full join _tidemark.ledger l using (pipeline, key)`,
-      ),
-    );
-    for (const name of editions.keys()) {
-      if (!partitions.some((partition) => partition.name === name)) wrongs.add(`${name} vanished`);
-    }
-    for (const { name, edition, whole, recorded } of partitions) {
-      if (!whole) wrongs.add(`${name} was not one run's whole rows`);
-      if (!recorded) wrongs.add(`${name} had rows that the ledger did not know`);
-      if (edition < editions.get(name)!) wrongs.add(`${name} went back to an older edition`);
-      editions.set(name, edition);
-    }
-
-    const crowded = await persist(() =>
-      db.query<{ pipeline: string }>(
-        `select pipeline from _tidemark.runs where lease_until > clock_timestamp()
-         group by pipeline having count(*) > ${CONCURRENCY}`,
-      ),
-    );
-    for (const { pipeline } of crowded) wrongs.add(`${pipeline} had too many slots`);
-    await sleep(100);
-  }
-  await db.close();
-  return { reads, wrongs: [...wrongs] };
+interface Seen {
+  /** The highest edition that each thing has had. A restore takes them back. */
+  editions: Map<string, number>;
+  /** How many partitions were found done, and compared with a computation from scratch. */
+  compared: number;
 }
 
-/** The source's log of pages, less those that a frozen worker may have been granted before it froze. */
-export function meteredRequests({ source, freezes }: Rig) {
+function regressions({ editions }: Seen, kind: string, found: { name: string; edition: number }[]) {
+  const present = new Map(found.map(({ name, edition }) => [`${kind} ${name}`, edition]));
+  const wrongs = [...editions]
+    .filter(([name, edition]) => name.startsWith(kind) && (present.get(name) ?? 0) < edition)
+    .map(([name]) => `${name} vanished, or went back to an older edition`);
+  for (const [name, edition] of present) editions.set(name, edition);
+  return wrongs;
+}
+
+const wholePartitions: Look = async (_, db, seen) => {
+  const partitions = await db.query<{ name: string; edition: number; whole: boolean; recorded: boolean }>(
+    `select concat_ws(' ', pipeline, key, member) as name, edition, whole, recorded from (${PARTITIONS}) p`,
+  );
+  const wrongs = regressions(seen, 'partition', partitions);
+  for (const { name, whole, recorded } of partitions) {
+    if (!whole) wrongs.push(`${name} was not one run's whole rows`);
+    if (!recorded) wrongs.push(`${name} had rows that the ledger did not know`);
+  }
+  return wrongs;
+};
+
+const mergedRows: Look = async (_, db, seen) =>
+  regressions(seen, 'ticket', await db.query('select id::text as name, edition from tickets'));
+
+const slots: Look = async (_, db) => {
+  const crowded = await db.query<{ pipeline: string }>(
+    `select pipeline from _tidemark.runs join _tidemark.attempts on run = id
+     where lease_until > clock_timestamp() group by pipeline having count(*) > ${CONCURRENCY}`,
+  );
+  return crowded.map(({ pipeline }) => `${pipeline} had too many slots`);
+};
+
+/** Each row of the pipelines whose rows can be out of date, and whether it is. */
+export const VERDICTS = `
+  select 'balances' as pipeline, day::text as key, total::text as found, total = (
+    select sum(edition * case when o.day = b.day then 1 else 2 end) from orders o where position = 0 and o.day <= b.day
+  ) as is_right from balances b
+  union all select 'readings', day::text, is_final::text, is_final from readings`;
+
+const doneMeansRight: Look = async ({ tidemark, variant }, db, seen) => {
+  const verdicts = () =>
+    db.query<{ pipeline: string; key: string; is_right: boolean }>(`${VERDICTS} order by 1, 2`);
+  const before = await verdicts();
+  const statuses = [
+    await tidemark.status('balances', CHAIN),
+    await tidemark.status('readings', { from: variant.openDay, to: variant.openDay }),
+  ];
+  // The states can't be read in the rows' transaction, so they count only for rows that stood all the while.
+  const standing = (await verdicts()).filter((now) => before.some((then) => isDeepStrictEqual(now, then)));
+  const done = statuses.flatMap(({ pipeline, partitions }) =>
+    partitions.filter(({ state }) => state === 'done').map(({ key }) => `${pipeline} ${key}`),
+  );
+  const judged = standing.filter(({ pipeline, key }) => done.includes(`${pipeline} ${key}`));
+  seen.compared += judged.length;
+  return judged
+    .filter(({ is_right }) => !is_right)
+    .map(({ pipeline, key }) => `${pipeline} ${key} was done over wrong rows`);
+};
+
+/** Each with the pause between its reads. */
+const LOOKS: [Look, number][] = [
+  [wholePartitions, 150],
+  [mergedRows, 300],
+  [slots, 150],
+  [doneMeansRight, 700],
+];
+
+/** Reads as users would until `signal`, and once more after it. Returns what was ever wrong. */
+export async function keepReading(rig: Rig, signal: AbortSignal) {
+  const db = new Database(rig.project.db.url, 2);
+  const wrongs = new Set<string>();
+  const total = { reads: 0, compared: 0 };
+
+  async function repeat(look: Look, pause: number) {
+    const seen: Seen = { editions: new Map(), compared: 0 };
+    let restores = 0;
+    for (let isLast = false; !isLast; await sleep(pause)) {
+      isLast = signal.aborted;
+      const found = await persist(() => look(rig, db, seen));
+      total.reads++;
+      if (restores === rig.restores.length) for (const wrong of found) wrongs.add(wrong);
+      else seen.editions.clear();
+      restores = rig.restores.length;
+    }
+    total.compared += seen.compared;
+  }
+  await Promise.all(LOOKS.map(([look, pause]) => repeat(look, pause))).finally(() => db.close());
+  return { ...total, wrongs: [...wrongs] };
+}
+
+/** The source's log of pages, less those that the guarantees make an exception for. */
+export function meteredRequests({ source, excuses }: Rig) {
   const isExcused = (request: Received) =>
-    freezes.some(
-      ({ pid, from, until }) => pid === pidOf(request) && request.at > from && request.at < until + 1000,
+    excuses.some(
+      ({ pid = pidOf(request), from, until }) =>
+        pid === pidOf(request) && request.at > from && request.at < until,
     );
   return source.log.filter((request) => request.query.page && !isExcused(request));
 }

@@ -1,8 +1,9 @@
-// Two pipelines on one quota. Their rows say which run wrote them, and from which edition of the source.
-import { daily, defineConfig, pipeline, quota, table } from 'tidemark';
+// A pipeline of each shape. Their rows say which run wrote them, and from which edition of the source.
+import { daily, defineConfig, pipeline, quota, sql, table, type StepContext } from 'tidemark';
 import { z } from 'zod';
 
-export const PIPELINES = ['orders', 'refunds'];
+/** These share a quota, and faults are aimed at their requests. `refunds` has spans and members. */
+export const LOADERS = ['orders', 'refunds'];
 export const CONCURRENCY = 3;
 export const PAGES = 3;
 export const ROWS_PER_PAGE = 100;
@@ -13,7 +14,21 @@ export const api = quota('api', { limit: 18, reserve: 3, per: '2s', margin: '1s'
 /** Where a worker calls the source: for a page, just before its write, and inside the write's transaction. */
 export type Point = 'page' | 'write' | 'transaction';
 
+/** What the test and its workers have to agree on. */
+export interface Variant {
+  /** Of `orders`. */
+  version: number;
+  /** The day of `readings` that is open at first, and the instant in the test at which it becomes complete. */
+  openDay: string;
+  completeAt: number;
+}
+
+const since = '2025-01-01';
+const retry = { retries: 50, delay: '200ms' };
+const timeout = '5s';
 const page = z.object({ edition: z.int(), positions: z.array(z.int()), more: z.boolean() });
+
+type Context = Omit<StepContext, 'partition' | 'params' | 'results'>;
 
 function call(send: typeof fetch, point: Point, query: Record<string, string>) {
   // A kept answer is found by its request, which must therefore be the same on every worker.
@@ -22,36 +37,99 @@ function call(send: typeof fetch, point: Point, query: Record<string, string>) {
   });
 }
 
-const loader = (name: string) =>
-  pipeline(name, {
-    partitions: daily({ since: '2025-01-01' }),
-    concurrency: CONCURRENCY,
-    retry: { retries: 50, delay: '200ms' },
-  })
+/** A run that is left with a part of its span has that part's keys after its id. */
+const idOf = ({ run }: Context) => run.id.replace(/(-\d{4}-\d\d-\d\d){2}$/, '');
+
+function loader(name: string, version: number, shape: object, columns: object) {
+  const about = (context: Context) => ({ name, key: context.span.first.key, run: idOf(context) });
+  return pipeline(name, { partitions: daily({ since }), concurrency: CONCURRENCY, retry, version, ...shape })
     .step(
       'pull',
-      async ({ fetch, partition: { key }, run }) => {
+      async (context) => {
         const pages: z.infer<typeof page>[] = [];
         while (pages.at(-1)?.more ?? true) {
-          const response = await call(fetch, 'page', { name, key, run: run.id, page: String(pages.length) });
+          const response = await call(context.fetch, 'page', {
+            ...about(context),
+            page: String(pages.length),
+          });
           if (!response.ok) throw new Error(`The source answered ${response.status}`);
           pages.push(page.parse(await response.json()));
         }
         return { edition: pages[0].edition, positions: pages.flatMap(({ positions }) => positions) };
       },
-      { quota: api, timeout: '5s' },
+      { quota: api, timeout },
     )
     .replace(
       // It has no key, so that nothing but the engine keeps duplicates out.
       table(name, {
         partitionColumn: 'day',
-        columns: { run: 'text', edition: 'integer', position: 'integer' },
+        columns: { run: 'text', version: 'integer', edition: 'integer', position: 'integer', ...columns },
       }),
-      async ({ partition: { key }, run, results: { pull } }) => {
-        await call(fetch, 'write', { name, key, run: run.id });
-        return pull.positions.map((position) => ({ run: run.id, edition: pull.edition, position }));
+      async (context) => {
+        await call(fetch, 'write', about(context));
+        const { edition, positions } = context.results.pull;
+        return context.span.partitions.flatMap(({ key: day }) =>
+          positions.map((position) => ({ day, run: idOf(context), version, edition, position })),
+        );
       },
-      { timeout: '5s', checks: { custom: { held: async () => (await call(fetch, 'transaction', {})).ok } } },
+      { timeout, checks: { custom: { held: async () => (await call(fetch, 'transaction', {})).ok } } },
+    );
+}
+
+export function workload({ version, openDay, completeAt }: Variant) {
+  const orders = loader('orders', version, {}, {});
+  const refunds = loader(
+    'refunds',
+    1,
+    { batch: 3, each: { account: ['acme', 'a/b c'] } },
+    { account: 'text' },
+  );
+
+  // A chain over a window: the day before's total, plus the editions of two days of orders.
+  const balances = pipeline('balances', {
+    partitions: daily({ since }),
+    after: [{ pipeline: orders, back: 1 }],
+    afterPrevious: true,
+    retry,
+  }).replace(table('balances', { partitionColumn: 'day', columns: { total: 'bigint' } }), ({ partition }) =>
+    sql(
+      `select sum(edition) + coalesce((select total from balances where day = $1::date - 1), 0) as total
+       from orders where position = 0 and day in ($1::date, $1::date - 1)`,
+      [partition.key],
+    ),
+  );
+
+  const settle = `${completeAt - Date.parse(openDay) - 86_400_000}ms`;
+  const readings = pipeline('readings', { partitions: daily({ since, open: true, settle }), retry })
+    .step('read', () => Date.now() >= completeAt)
+    .replace(
+      table('readings', { partitionColumn: 'day', columns: { is_final: 'boolean' } }),
+      ({ results }) => [{ is_final: results.read }],
     );
 
-export default defineConfig({ pipelines: PIPELINES.map(loader) });
+  // Each day has five tickets, of which the next day has four too. The request says how new they are.
+  const tickets = pipeline('tickets', {
+    partitions: daily({ since }),
+    concurrency: CONCURRENCY,
+    batch: 2,
+    params: z.object({ edition: z.int().default(0) }),
+    retry,
+  }).merge(
+    table('tickets', { partitionColumn: 'day', columns: { id: 'integer', edition: 'integer' } }),
+    ({ span, params: { edition } }) =>
+      span.partitions.flatMap(({ key: day, start }) =>
+        [0, 1, 2, 3, 4].map((offset) => ({ day, id: start.day + offset, edition })),
+      ),
+    { by: ['id'], newest: 'edition' },
+  );
+
+  // It shares nothing with the others but the servers and the workers, and has no retry to spend on their trouble.
+  const bystander = pipeline('bystander', { partitions: daily({ since }), retry: { retries: 0 } }).replace(
+    table('bystander', { partitionColumn: 'day', columns: { run: 'text' } }),
+    ({ run }) => [{ run: run.id }],
+  );
+
+  return defineConfig({ pipelines: [orders, refunds, balances, readings, tickets, bystander] });
+}
+
+export default process.env.CHAOS_VARIANT && workload(JSON.parse(process.env.CHAOS_VARIANT));

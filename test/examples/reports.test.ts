@@ -34,9 +34,13 @@ test('a quarter of a report takes three requests, and each row lands in its own 
 test('forty accounts take a request each, and one that is locked out fails alone', async () => {
   const result = await (await project.backfill(clientSpend, days(2))).result();
   expect(result).toMatchObject({ state: 'failed', done: 78, requests: 40 });
-  expect(result.failed).toMatchObject(Array(2).fill({ member: 'client-7', error: expect.stringContaining('locked out') }));
+  expect(result.failed).toMatchObject(
+    Array(2).fill({ member: 'client-7', error: expect.stringContaining('locked out') }),
+  );
   expect(await project.query('select distinct account from client_spend')).toHaveLength(39);
   expect(
-    await project.query(`select day, campaign, clicks, cents::int from client_spend where account = 'client-40' order by 1, 2`),
+    await project.query(
+      `select day, campaign, clicks, cents::int from client_spend where account = 'client-40' order by 1, 2`,
+    ),
   ).toEqual(spendOf('client-40', 2));
 });

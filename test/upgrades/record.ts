@@ -28,13 +28,14 @@ async function saveHistory({ temporal }: TestProject, name: string, workflowId: 
 
 /** Saves a backfill's history and its newest run's, once Temporal has the event that shows this state. */
 async function saveBoth(project: TestProject, name: string, backfill: Backfill, runEvent: string) {
-  const { id, pipeline, workflowId } = await backfill.show();
+  const { id, workflowId } = await backfill.show();
   const newest = async () => {
-    const [run] = await project.query<{ id: number; key: string }>(
-      'select id, key from _tidemark.runs where backfill = $1 and attempt_scheduled_at is not null order by id desc',
+    const [run] = await project.query<{ workflow: string }>(
+      `select workflow from _tidemark.runs
+       where backfill = $1 and (started_at is not null or state = 'waiting' or error is not null) order by id desc`,
       [id],
     );
-    return workflowIds.run(project.id, pipeline, run.key, run.id);
+    return workflowIds.run(project.id, run.workflow);
   };
   await expect
     .poll(async () => captureHistory(project.temporal.workflow.getHandle(await newest())))
