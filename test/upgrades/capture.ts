@@ -21,7 +21,8 @@ export async function captureHistory(workflow: WorkflowHandle) {
     'worker',
   );
   const history = JSON.parse(json, (key, value) => {
-    if (key === 'data') requireAnonymous(Buffer.from(value, 'base64').toString());
+    if (key === 'data' && typeof value === 'string')
+      requireAnonymous(Buffer.from(value, 'base64').toString());
     // A wake signal's input is only ever padding.
     if (key === 'workflowExecutionSignaledEventAttributes') delete value.input;
     return key === 'stackTrace' ? undefined : value;
