@@ -76,7 +76,7 @@ export async function deleteRecordsBefore(db: Db, before: Date): Promise<Omit<Pr
          delete from _tidemark.alerts a
          where at < $1 and next_try_at is null and (kind <> 'deadline_missed' or exists (
            select from _tidemark.ledger l where l.pipeline = a.pipeline and l.key = split_part(a.id, ':', 3)
-             and not l.was_open and l.member = '')))
+             and not l.was_open)))
      select (select count(*) from backfills) as backfills, (select count(*) from events) as events,
        (select count(*) from _tidemark.runs where backfill in (select id from backfills)) as runs`,
     [before],

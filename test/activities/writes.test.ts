@@ -79,6 +79,7 @@ test('a run whose code is replaced midway starts again, and the ledger has the v
   const backfill = await project.backfill('upgraded', days(1));
   await expect.poll(() => backfill.show()).toMatchObject({ state: 'waiting' });
   await project.workers[0].stop();
+  await (await project.connect([release(2)])).deploy();
   await project.startWorker([release(2)]);
 
   expect(await backfill.result()).toMatchObject({ state: 'done' });

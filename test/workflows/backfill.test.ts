@@ -204,16 +204,29 @@ describe('a backfill', () => {
     });
   });
 
-  test('continues as new before its history grows large', async () => {
+  test('continues as new before its history grows large, without waiting for a slow run', async () => {
+    const slow = gate();
+    let [atOnce, most] = [0, 0];
     const loader = pipeline('touch', { partitions: daily({ since: '2020-01-01' }), concurrency: 16 }).run(
       'touch',
-      () => {},
+      async ({ partition }) => {
+        most = Math.max(most, ++atOnce);
+        await (partition.key === range.from ? slow.opened : undefined);
+        atOnce--;
+      },
     );
     const project = await startProject([loader]);
     // More than one page of the plan, and each run adds at least four events.
     const count = Math.max(210, inject('historyLimit') / 4);
-    const result = await (await project.backfill(loader, days(count, -count))).result();
+    const range = days(count, -count);
+    const backfill = await project.backfill(loader, { ...range, concurrency: 4 });
+    await expect
+      .poll(() => backfill.show(), { timeout: 200_000 })
+      .toMatchObject({ done: count - 1, running: 1 });
+    slow.open();
+    const result = await backfill.result();
     expect(result).toMatchObject({ state: 'done', done: count });
+    expect(most).toBeLessThanOrEqual(4);
 
     const { events } = await project.temporal.workflow.getHandle(result.workflowId).fetchHistory();
     expect(events![0].workflowExecutionStartedEventAttributes!.continuedExecutionRunId).toBeTruthy();

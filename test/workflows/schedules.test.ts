@@ -189,7 +189,7 @@ describe('a tick', () => {
     expect((await project.tidemark.list()).pipelines[0].schedule!.paused).toBe(false);
   });
 
-  test('from "Trigger" in Temporal loads the newest day once, and its lookback every time', async () => {
+  test('from "Trigger" in Temporal loads the newest day and its lookback every time, as its preview says', async () => {
     const { loader, loaded } = recording({ schedule: RARE, lookback: 2 });
     const project = await startProject([loader]);
     await scheduleOf(project).trigger();
@@ -200,7 +200,9 @@ describe('a tick', () => {
       .poll(() => project.query(`select from _tidemark.ticks where at < now() - interval '1s'`))
       .toHaveLength(1);
     await scheduleOf(project).trigger();
-    await expect.poll(() => loaded.slice(3)).toEqual([2, 3].map(daysAgo));
+    await expect.poll(() => loaded.slice(3)).toEqual([1, 2, 3].map(daysAgo));
+    const [{ schedule }] = (await project.tidemark.list()).pipelines;
+    expect(schedule!.next[0].loads.length).toBeGreaterThanOrEqual(3);
   });
 
   test('does not leave its partition to a trigger that is paused', async () => {

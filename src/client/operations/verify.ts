@@ -72,7 +72,7 @@ export async function verify(
 
 /** The present members, and removed ones that have a record. Anyone else's rows are not the pipeline's. */
 function membersToVerify(pipeline: Pipeline, only: Range['only'], ledger: LedgerView): string[] {
-  const known = [...new Set([...ledger.members(pipeline), ...ledger.recordedMembers(pipeline)])];
+  const known = ledger.everyMember(pipeline);
   if (!only) return known;
   return select
     .withMembers(pipeline, [pipeline.calendar.first], only, ledger, known)

@@ -22,6 +22,8 @@ export class LedgerView {
   /** For each chain: how far it is known to be sound, and its oldest stale partition if that has been found. */
   readonly #chains = new Map<string, { soundUntil: number; stale?: Period }>();
 
+  readonly #everyMember = new Map<string, string[]>();
+
   /** Without `hasWholeChains`, it holds too little to tell that a chain is stale further back. */
   constructor(
     private readonly records: ReadonlyMap<string, PipelineRecord>,
@@ -34,9 +36,14 @@ export class LedgerView {
     return each ? (this.records.get(name)?.members ?? []).map((member) => member.name) : [NO_MEMBER];
   }
 
-  /** Those that it has a record of, removed ones included. */
-  recordedMembers({ name }: Pipeline): string[] {
-    return [...(this.records.get(name)?.partitions.keys() ?? [])];
+  /** The present members, and removed ones that it has a record of. */
+  everyMember(pipeline: Pipeline): string[] {
+    const { name } = pipeline;
+    if (!this.#everyMember.has(name)) {
+      const recorded = this.records.get(name)?.partitions.keys() ?? [];
+      this.#everyMember.set(name, [...new Set([...this.members(pipeline), ...recorded])]);
+    }
+    return this.#everyMember.get(name)!;
   }
 
   /** The present members that had joined by an instant. */
@@ -103,7 +110,7 @@ export class LedgerView {
       return this.#inWindow(
         partition,
         dependency,
-        member === undefined ? this.recordedMembers(upstream) : [member],
+        member === undefined ? this.everyMember(upstream) : [member],
       );
     });
   }

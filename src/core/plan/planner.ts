@@ -157,11 +157,7 @@ export class Planner {
   #isOutdated(partition: PartitionRef): boolean {
     const { ledger } = this.settings;
     if (ledger.whyStale(partition) !== undefined) return true;
-    // A total reads members that have no rows yet, once they do.
-    const needed = partition.pipeline.dependencies.flatMap((dependency) =>
-      ledger.needs(partition, dependency),
-    );
-    return [...ledger.reads(partition), ...needed].some((upstream) => this.#isPlanned(upstream));
+    return ledger.reads(partition).some((upstream) => this.#isPlanned(upstream));
   }
 
   #whySkipped(wish: Wish, partition: PartitionRef): string | undefined {

@@ -1,0 +1,85 @@
+// Runs the code of docs/recipes.md, with only its source's address and its polling interval changed.
+import { randomUUID } from 'node:crypto';
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { gzipSync } from 'node:zlib';
+import { DateTime } from 'luxon';
+import { expect, onTestFinished, test } from 'vitest';
+import { days } from '../support/pipelines.js';
+import { daysAgo, startProject } from '../support/project.js';
+import { startSource } from '../support/source.js';
+import { tick } from '../support/ticks.js';
+
+async function startRecipe(title: string, handler: Parameters<typeof startSource>[0]) {
+  const source = await startSource(handler);
+  const section = readFileSync('docs/recipes.md', 'utf8').split(`## ${title}\n`)[1];
+  const code = /```ts\n(.*?)```/s.exec(section)![1];
+  const folder = resolve('.tidemark', `recipe-${randomUUID()}`);
+  mkdirSync(folder, { recursive: true });
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  writeFileSync(
+    `${folder}/recipe.ts`,
+    code.replaceAll('https://api.example', source.url).replace("'30s'", "'100ms'"),
+  );
+  const project = await startProject(Object.values(await import(`${folder}/recipe.ts`)));
+  return { project, source };
+}
+
+test('this month so far', async () => {
+  const { project } = await startRecipe(
+    'This month so far',
+    () => new Response('service,usd\ncompute,1.50\n'),
+  );
+  const month = DateTime.utc().toFormat('yyyy-MM');
+  await tick(project, 'bill');
+  await project.idle();
+  expect(await project.states('bill', { from: month })).toEqual({ [month]: 'partial' });
+  expect(await project.query('select usd from costs where month = $1', [`${month}-01`])).toEqual([
+    { usd: '1.50' },
+  ]);
+});
+
+test('a daily snapshot', async () => {
+  const { project } = await startRecipe('A daily snapshot', () => [{ id: 'a', online: true }]);
+  await (await project.backfill('devices', { from: daysAgo(3) })).result();
+  expect(await project.query('table device_states')).toEqual([{ day: daysAgo(0), id: 'a', online: true }]);
+});
+
+test('a window and a balance', async () => {
+  let cents = 70;
+  const { project } = await startRecipe('A window and a balance', () => new Response(`cents\n${cents}\n`));
+  await (await project.backfill('sales', { ...days(3), downstream: true })).result();
+  cents = 700;
+  await (await project.tidemark.trigger('sales', { keys: ['2025-01-02'], downstream: true })).result();
+  const column = async (name: string) =>
+    (await project.query(`table ${name} order by day`)).map((row) => row.cents);
+  expect(await column('average')).toEqual(['10', '110', '120']);
+  expect(await column('balance')).toEqual(['70', '770', '840']);
+});
+
+test('slow reports for each account', async () => {
+  const { project, source } = await startRecipe(
+    'Slow reports for each account',
+    ({ method, path, body, nth }) => {
+      if (method === 'POST') return { id: JSON.parse(body).account };
+      if (path.startsWith('/reports/')) return nth < 3 ? {} : { url: `${source.url}/file` };
+      return new Response(gzipSync(`day,cents\n${daysAgo(29)},5\n${daysAgo(0)},7\n`));
+    },
+  );
+  await tick(project, 'ads');
+  await project.idle();
+  expect((await project.tidemark.status('ads', { from: daysAgo(29) })).counts).toMatchObject({
+    done: 58,
+    partial: 2,
+  });
+  expect(await project.query('select from spend')).toHaveLength(4);
+  expect(source.log.filter(({ method }) => method === 'POST')).toHaveLength(2);
+});
+
+test('records that change', async () => {
+  const { project } = await startRecipe('Records that change', ({ query: { updated } }) =>
+    Response.json({ id: 1, status: updated, updated_at: `${updated}T12:00:00Z` }),
+  );
+  await (await project.backfill('tickets', { ...days(2), reverse: true })).result();
+  expect(await project.query('select id, status from tickets')).toEqual([{ id: '1', status: '2025-01-02' }]);
+});
