@@ -1,15 +1,12 @@
 // Loads New York's green taxi trips, one published file a month, when someone asks for it.
-import { bigQueryTable, monthly, parquet, pipeline, table } from 'tidemark';
+import { bigQueryTable, fileTable, monthly, parquet, pipeline, table, type Target } from 'tidemark';
 
 const TLC = 'https://d37ci6vzurychx.cloudfront.net/trip-data';
 
-/** `TLC_SOURCE` is a folder or a URL that holds the files. */
+/** `TLC_SOURCE` is a folder, a bucket or a URL that holds the files. */
 function fileOf(month: string): string {
   return `${(process.env.TLC_SOURCE || TLC).replace(/\/$/, '')}/green_tripdata_${month}.parquet`;
 }
-
-/** Set it to `dataset` or `project.dataset` to load into BigQuery instead of PostgreSQL. */
-const dataset = process.env.TAXI_BIGQUERY_DATASET;
 
 // There is no key, since a fare and its reversal look alike. Times are New York's wall clock.
 const definition = {
@@ -48,9 +45,14 @@ const rename = {
   DOLocationID: 'dropoff_location_id',
 };
 
-export const trips = dataset
-  ? bigQueryTable(`${dataset}.taxi_trips`, definition)
-  : table('taxi_trips', definition);
+/** PostgreSQL, unless a setting names a folder or `s3://bucket/folder`, or a dataset in BigQuery. */
+function destination({ TAXI_LAKE, TAXI_BIGQUERY_DATASET }: NodeJS.ProcessEnv): Target {
+  if (TAXI_LAKE) return fileTable(TAXI_LAKE, definition);
+  if (TAXI_BIGQUERY_DATASET) return bigQueryTable(`${TAXI_BIGQUERY_DATASET}.taxi_trips`, definition);
+  return table('taxi_trips', definition);
+}
+
+export const trips = destination(process.env);
 
 // Every file holds a few trips dated outside its month. They stay under the file's month, so that
 // loading one month never changes another.

@@ -15,6 +15,8 @@ export const LIMITS = {
   concurrency: 500,
   paramsBytes: 64 * KIB,
   resultBytes: 32 * MIB,
+  /** Of a row that DuckDB reads as text. It may drop a longer one without a word, so it must never get one. */
+  rowBytes: 16_000_000,
   keptAnswerBytes: 8 * MIB,
   keptBytesPerStep: 256 * MIB,
   reasonLength: 1000,

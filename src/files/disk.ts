@@ -1,7 +1,15 @@
+import { randomUUID } from 'node:crypto';
 import type { BigIntStats } from 'node:fs';
-import { readdir, stat } from 'node:fs/promises';
+import { copyFile, mkdir, open, readdir, rename, rm, stat } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import { NotReady, PermanentError } from '../core/errors.js';
-import { changedMeanwhile, type FileSystem, type Listed, type ListOptions } from './file-system.js';
+import {
+  changedMeanwhile,
+  type FileSystem,
+  type Listed,
+  type ListOptions,
+  type PutOptions,
+} from './file-system.js';
 
 async function unlessAbsent<T>(work: Promise<T>): Promise<T | undefined> {
   return work.catch((error: NodeJS.ErrnoException) => {
@@ -27,6 +35,35 @@ async function walk(root: string, below: string, options: ListOptions): Promise<
   return listed.flat();
 }
 
+/** Readers of a table pass over a name that starts with a dot. */
+const DRAFT = '.tidemark-draft-';
+
+async function flush(path: string): Promise<void> {
+  const handle = await open(path);
+  await handle.sync().finally(() => handle.close());
+}
+
+/** A rename takes no condition. So each writer removes the drafts of those before it, who have nothing left to rename. */
+async function put(location: string, path: string, { assertCurrent }: PutOptions): Promise<void> {
+  const folder = dirname(location);
+  const draft = DRAFT + randomUUID();
+  await mkdir(folder, { recursive: true });
+  try {
+    await copyFile(path, join(folder, draft));
+    await flush(join(folder, draft));
+    const others = (await readdir(folder)).filter((name) => name.startsWith(DRAFT) && name !== draft);
+    // Since this passes after the listing, none of those is a successor's.
+    await assertCurrent();
+    for (const name of others) await rm(join(folder, name), { force: true });
+    await rename(join(folder, draft), location);
+    await flush(folder);
+  } catch (error) {
+    await rm(join(folder, draft), { force: true });
+    await assertCurrent();
+    throw error;
+  }
+}
+
 export const disk: FileSystem = {
   list: (folder, options) => walk(folder, '', options),
 
@@ -47,5 +84,13 @@ export const disk: FileSystem = {
         if ((await disk.versionOf(path)) !== versionFrom(found)) throw changedMeanwhile(path);
       },
     };
+  },
+
+  put,
+
+  async prepare(folder, dryRun) {
+    if (await statOf(folder)) return false;
+    if (!dryRun) await mkdir(folder, { recursive: true });
+    return true;
   },
 };

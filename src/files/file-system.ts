@@ -31,6 +31,12 @@ export interface GetOptions {
   signal?: AbortSignal;
 }
 
+export interface PutOptions {
+  /** Throws if another writer has taken over. */
+  assertCurrent: () => Promise<void>;
+  signal: AbortSignal;
+}
+
 /** Files in folders: on this machine, or in S3's buckets. */
 export interface FileSystem {
   /** Every file below a folder, whose location ends with a slash. A folder that isn't there has none. */
@@ -39,6 +45,13 @@ export interface FileSystem {
   versionOf(location: string, signal?: AbortSignal): Promise<string | undefined>;
   /** Throws `NotReady` if there is no such file. */
   get(location: string, options: GetOptions): Promise<LocalFile>;
+  /**
+   * Replaces a file with the one at `path` on this machine, at one stroke. However long a writer stalls after
+   * `assertCurrent`, it never replaces what its successor has put there, as long as no two files are equal.
+   */
+  put(location: string, path: string, options: PutOptions): Promise<void>;
+  /** Makes sure that files can be put in a folder, and says whether it had to be created. */
+  prepare(folder: string, dryRun: boolean): Promise<boolean>;
 }
 
 /** It is no `PermanentError`, since the next attempt may find the file at rest. */

@@ -1,6 +1,7 @@
 import type * as Sdk from '@aws-sdk/client-s3';
 import { describeError, PermanentError, RateLimited } from '../core/errors.js';
 import { quote } from '../core/text.js';
+import { MINUTE, SECOND } from '../core/time/duration.js';
 
 export interface Request {
   sdk: typeof Sdk;
@@ -20,6 +21,8 @@ function clientOf(sdk: typeof Sdk): Sdk.S3Client {
       // AWS's CLI reads the second, and its SDK for JavaScript doesn't.
       region: env.AWS_REGION || env.AWS_DEFAULT_REGION || undefined,
       followRegionRedirects: true,
+      // By default it waits for ever on a connection that has gone silent.
+      requestHandler: { connectionTimeout: 10 * SECOND, socketTimeout: 2 * MINUTE },
       // Other servers than Amazon's seldom have a host name for each bucket.
       forcePathStyle: Boolean(env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL),
     });

@@ -1,8 +1,46 @@
+import { createReadStream } from 'node:fs';
+import { stat } from 'node:fs/promises';
 import type { Readable } from 'node:stream';
 import { NotReady, PermanentError } from '../core/errors.js';
 import { saveDownload } from './download.js';
 import { changedMeanwhile, type FileSystem, type Listed } from './file-system.js';
 import { statusOf, withS3 } from './s3-client.js';
+
+/** What S3 takes in one request. */
+const LARGEST_GIB = 5;
+
+/** Only a writer that has been taken over from can get in between, and each does so once. */
+const TRIES = 5;
+
+/** Says whether the file still had this version, and so has been replaced. */
+function putIf(
+  location: string,
+  path: string,
+  version: string | undefined,
+  signal: AbortSignal,
+): Promise<boolean> {
+  return withS3(location, async ({ sdk, client, Bucket, Key }) => {
+    const { size } = await stat(path);
+    if (size > LARGEST_GIB * 2 ** 30) {
+      throw new PermanentError(
+        `${location} would be larger than the limit of ${LARGEST_GIB} GiB. Use shorter partitions.`,
+      );
+    }
+    const Body = createReadStream(path);
+    const condition = version === undefined ? { IfNoneMatch: '*' } : { IfMatch: version };
+    try {
+      const command = new sdk.PutObjectCommand({ Bucket, Key, Body, ContentLength: size, ...condition });
+      await client.send(command, { abortSignal: signal });
+      return true;
+    } catch (error) {
+      if (/^(PreconditionFailed|ConditionalRequestConflict|NoSuchKey)$/.test((error as Error).name))
+        return false;
+      throw error;
+    } finally {
+      Body.destroy();
+    }
+  });
+}
 
 export const s3: FileSystem = {
   list: (folder, { prefix, signal }) =>
@@ -50,5 +88,21 @@ export const s3: FileSystem = {
         throw error;
       });
       return saveDownload(location, Body as Readable, options);
+    }),
+
+  async put(location, path, { assertCurrent, signal }) {
+    for (let tries = 0; tries < TRIES; tries++) {
+      // Since the second passes after the first, this version is no successor's.
+      const version = await s3.versionOf(location, signal);
+      await assertCurrent();
+      if (await putIf(location, path, version, signal)) return;
+    }
+    throw new Error(`Something else keeps writing ${location}`);
+  },
+
+  prepare: (folder) =>
+    withS3(folder, async ({ sdk, client, Bucket, Key }) => {
+      await client.send(new sdk.ListObjectsV2Command({ Bucket, Prefix: Key, MaxKeys: 1 }));
+      return false;
     }),
 };

@@ -1,5 +1,6 @@
 import { DuckDBInstance, type DuckDBConnection, type DuckDBDataChunk } from '@duckdb/node-api';
 import bindings from '@duckdb/node-bindings';
+import { LIMITS } from '../core/limits.js';
 import { duckText } from '../core/sql-text.js';
 
 export interface DuckDb {
@@ -43,11 +44,8 @@ export function exactPath(path: string): string {
   return duckText(path.replace(/[*?[]/g, '[$&]'));
 }
 
-/** The longest row of a text file. DuckDB may drop a longer one without a word, so it must never get one. */
-export const ROW_BYTES = 16_000_000;
-
-/** Options of `read_csv` that allow such a row. */
-export const CSV_LIMITS = `max_line_size = ${ROW_BYTES + 1000}, buffer_size = ${2 * ROW_BYTES}`;
+/** Options of `read_csv` that allow the longest row. */
+export const CSV_LIMITS = `max_line_size = ${LIMITS.rowBytes + 1000}, buffer_size = ${2 * LIMITS.rowBytes}`;
 
 /** The `duckdb_string_t` of the C API: a length, a prefix and, for a string of over 12 bytes, a pointer. */
 const STRING = { size: 16, pointerAt: 8, longestInline: 12 };

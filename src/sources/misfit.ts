@@ -3,6 +3,7 @@ import { DateTime } from 'luxon';
 import { parseType } from '../core/define/column-types.js';
 import { PermanentError } from '../core/errors.js';
 import type { Column } from '../core/define/target.js';
+import { LIMITS } from '../core/limits.js';
 import { quote, truncate } from '../core/text.js';
 import { numberWithLostDigits } from '../values/json.js';
 import { ruleFor } from '../values/rules.js';
@@ -50,4 +51,8 @@ export function unplaced(place: string, column: string): PermanentError {
   return new PermanentError(
     `${place}, column ${quote(column)}: Expected a value, got none. With batch, each row must say which partition it is in.`,
   );
+}
+
+export function tooLong(place: string, otherCause = ''): PermanentError {
+  return new PermanentError(`${place} is longer than the limit of ${LIMITS.rowBytes / 1e6} MB${otherCause}.`);
 }

@@ -9,5 +9,6 @@ export type { TableOptions } from '../core/define/table.js';
 export type * from '../core/define/target.js';
 export { bigQueryTable } from './bigquery/table.js';
 export type { BigQueryTableOptions } from './bigquery/table.js';
+export { fileTable } from './files/table.js';
 export { table } from './postgres/table.js';
 export type { PostgresTableOptions } from './postgres/table.js';

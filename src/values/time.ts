@@ -118,7 +118,8 @@ export const instant: Rule = {
 
 export const timeOfDay: Rule = {
   expected: (to) => `a time of day such as 07:00:00, with ${seconds(to)}`,
-  fromObject: (value, to) => (typeof value === 'string' && isClock(value, to) ? value : undefined),
+  fromObject: (value, to) =>
+    typeof value === 'string' && isClock(value, to) ? value.replace(/[Z+-].*/, '') : undefined,
   fromText: (to, options) => ({ value: (raw) => readTimeOfDay(raw, to, options) }),
   fromQuery: changedInQuery,
   usual: usualClock,

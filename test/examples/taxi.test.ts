@@ -11,6 +11,7 @@ import { bigQueryTable, monthly, pipeline } from 'tidemark';
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { nycTaxi, trips } from '../../dist/examples/taxi.js';
 import { clientFor, startBigQuery } from '../support/bigquery.js';
+import { readParquet } from '../support/files.js';
 import { openProject, startProject, type TestProject } from '../support/project.js';
 
 const FOLDER = fileURLToPath(new URL('../../../shared/data/tlc', import.meta.url));
@@ -128,6 +129,20 @@ describe.skipIf(isSkipped)("on TLC's files", () => {
       failed: [{ error: expect.stringMatching(error) }],
     });
     expect([...seen]).toEqual(['68211']);
+  });
+
+  test('one setting sends the months to a folder, where they read back to the cent', async () => {
+    vi.stubEnv('TAXI_LAKE', join(scratch, 'lake'));
+    vi.resetModules();
+    const { nycTaxi: toLake } = await import('../../examples/taxi.js');
+    const other = await startProject([toLake]);
+    expect(await other.load(toLake, '2023-01', '2025-11')).toMatchObject({ state: 'done', done: 2 });
+    for (const month of ['2023-01', '2025-11'] as const) {
+      const file = await readFile(join(scratch, `lake/month=${month}-01/data.parquet`));
+      const rows = await readParquet(file, ['total_amount']);
+      const cents = rows.reduce((sum, row) => sum + Math.round(row.total_amount * 100), 0);
+      expect(FIGURES[month]).toMatchObject({ rows: rows.length, cents });
+    }
   });
 
   test('a month reaches BigQuery in one job, even if the answer is lost', async () => {

@@ -1,9 +1,9 @@
 import { Readable } from 'node:stream';
 import { gzipSync } from 'node:zlib';
-import { csv, glob } from 'tidemark';
+import { csv, fileTable, glob, parquet } from 'tidemark';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { s3 as buckets } from '../../dist/src/files/s3.js';
-import { useLoader } from '../support/files.js';
+import { expectLateWritersToLose, readParquet, useLoader } from '../support/files.js';
 import { openS3, type S3 } from '../support/s3.js';
 
 const { db, load, refusal } = useLoader();
@@ -54,5 +54,27 @@ describe('reading', () => {
     process.env.AWS_SECRET_ACCESS_KEY = 'wrong';
     expect(await refusal(csv('s3://lake/ready'))).toMatch(/403 \(SignatureDoesNotMatch\)/);
     Object.assign(process.env, s3.env);
+  });
+});
+
+describe('fileTable()', () => {
+  const tableAt = (location: string) =>
+    fileTable(location, { partitionColumn: 'day', columns: { account: 'text', id: 'integer' } });
+
+  test('writes a file for each partition and member, which can be inspected and read again', async () => {
+    const target = tableAt('s3://lake/out/');
+    const written = await db().write(target, [{ id: 1 }], { member: 'a/b é' });
+    expect(await readParquet(await s3.get('out/day=2025-01-01/account=a%2Fb%20%C3%A9/data.parquet'))).toEqual(
+      [{ id: 1 }],
+    );
+    expect(await db().inspect(target, { scope: { account: 'a/b é' } })).toMatchObject([written]);
+    expect(await load(parquet(glob('s3://lake/out/**/*.parquet')))).toEqual([['1', null]]);
+  });
+
+  test('a late writer loses', () =>
+    expectLateWritersToLose(db(), 's3://lake/late', () => s3.get('late/day=2025-01-01/data.parquet')));
+
+  test('needs its bucket at deploy', async () => {
+    await expect(db().prepare(tableAt('s3://other/out'))).rejects.toThrow(/NoSuchBucket/);
   });
 });

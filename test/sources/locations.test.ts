@@ -136,6 +136,7 @@ describe('several files', () => {
     const some = (pattern: string) => glob(`${root}/${pattern}`);
     expect(await refusal(csv(some('[a-c].csv')))).toContain("c.csv: row 2, column 'id'");
     expect(await refusal(csv(some('{a,d}.csv')))).toContain("d.csv: row 2 isn't well-formed");
+    expect(await refusal(csv(some('[ab].csv')), { note: 'inet' })).toContain("a.csv: row 1, column 'note'");
     expect(await refusal(ndjson(some('*.ndjson')))).toContain("b.ndjson: row 2, column 'id'");
     expect(await refusal(parquet(some('[ab].parquet')))).toContain("b.parquet: row 2, column 'id'");
     expect(await refusal(parquet(some('[ac].parquet')))).toContain("c.parquet isn't a whole");

@@ -18,7 +18,8 @@ const SEAWEEDFS: Program = {
   advice: ['macOS:   brew install seaweedfs'],
 };
 
-const PORTS = ['master', 'volume', 'filer', 's3'].flatMap((part) => [`${part}.port`, `${part}.port.grpc`]);
+const PARTS = ['master', 'volume', 'filer', 's3'];
+const PORTS = PARTS.flatMap((part) => [`${part}.port`, `${part}.port.grpc`]);
 const KEYS = { accessKeyId: 'tidemark', secretAccessKey: 'not-a-secret-at-all' };
 
 /** Starts a server with the bucket `lake`, and points AWS's variables at it and at nothing else. */
@@ -30,7 +31,8 @@ export async function openS3() {
   const [server, ports] = await startServer({
     title: 'SeaweedFS',
     command: await findProgram(SEAWEEDFS, console.error),
-    options: { cwd: directory, env: { PATH: process.env.PATH }, stopSignal: 'SIGKILL' },
+    // A new server waits 15 s before it makes a second volume, and by default a bucket starts with seven.
+    options: { cwd: directory, env: { WEED_MASTER_VOLUME_GROWTH_COPY_1: '1' }, stopSignal: 'SIGKILL' },
     log: join(directory, 'weed.log'),
     ready: /Start Seaweed S3 API Server/,
     async choosePorts() {
@@ -54,6 +56,7 @@ export async function openS3() {
     AWS_ACCESS_KEY_ID: KEYS.accessKeyId,
     AWS_SECRET_ACCESS_KEY: KEYS.secretAccessKey,
     AWS_EC2_METADATA_DISABLED: 'true',
+    AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true',
     AWS_CONFIG_FILE: join(directory, 'none'),
     AWS_SHARED_CREDENTIALS_FILE: join(directory, 'none'),
   };
@@ -79,6 +82,9 @@ export async function openS3() {
     async close() {
       client.destroy();
       await server.kill();
+      for (const part of PARTS) {
+        await rm(`/tmp/seaweedfs-${part}-grpc-${ports[`${part}.port.grpc`]}.sock`, { force: true });
+      }
       await rm(directory, { recursive: true, force: true });
     },
   };

@@ -29,7 +29,7 @@ export async function readContents(
   const add = (member: string, found: FoundPartition): void =>
     void contents.get(member)?.set(calendar.at(found.start).key, found);
 
-  if (builtInOf(target)?.kind === 'postgres' && members.length > 1) {
+  if (builtInOf(target) && members.length > 1) {
     // One pass over the table finds them all.
     const all = await target.inspect!({ ...common, scope: output.scope, dimension: each?.dimension });
     for (const found of all) add(found.member ?? NO_MEMBER, found);

@@ -2,7 +2,13 @@ import type { TableShape } from './table.js';
 import type { Target } from './target.js';
 
 /** A table of the ledger's own database, or a destination whose rows are checked on the worker. */
-export type BuiltIn = { kind: 'postgres'; table: TableShape } | { kind: 'local' };
+export type BuiltIn =
+  | { kind: 'postgres'; table: TableShape }
+  | {
+      kind: 'local';
+      /** Set if it has no place for another value of the partition column than the partition's start. */
+      keepsOnlyStarts?: boolean;
+    };
 
 const MARK = Symbol.for('tidemark.builtIn');
 

@@ -4,9 +4,10 @@ import { parseType } from '../../core/define/column-types.js';
 import type { CsvOptions } from '../../core/define/rows.js';
 import { PermanentError } from '../../core/errors.js';
 import { isTextType } from '../../values/rule.js';
+import { tooLong } from '../misfit.js';
 import type { Header } from './csv-header.js';
 import type { Reading } from './scan.js';
-import { splitRows, tooLong, type RowSpool } from './text.js';
+import { splitRows, type RowSpool } from './text.js';
 
 const LINE_END = String.raw`(?:\r?\n|\r(?=[^\n]))`;
 

@@ -9,9 +9,9 @@ import { encodeValue, ruleFor } from '../../values/rules.js';
 import { isStorable } from '../../values/text.js';
 import type { Field } from '../layout.js';
 import { pairColumns, withoutNearNames } from '../match-columns.js';
-import { misfit, show } from '../misfit.js';
+import { misfit, show, tooLong } from '../misfit.js';
 import type { FileColumn, Format, Reading } from './scan.js';
-import { decode, RowSpool, splitRows, tooLong } from './text.js';
+import { decode, RowSpool, splitRows } from './text.js';
 
 const LINE = /[^\n]*\n/gy;
 

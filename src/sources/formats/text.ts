@@ -4,9 +4,11 @@ import { appendFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { FileRead } from '../../core/define/target.js';
 import { PermanentError } from '../../core/errors.js';
+import { LIMITS } from '../../core/limits.js';
 import { quote } from '../../core/text.js';
-import { CSV_LIMITS, exactPath, ROW_BYTES } from '../duckdb.js';
+import { CSV_LIMITS, exactPath } from '../duckdb.js';
 import type { SourceFile } from '../locations/source-file.js';
+import { tooLong } from '../misfit.js';
 
 const FLUSH_LENGTH = 2 ** 20;
 
@@ -40,19 +42,15 @@ export async function* splitRows(
   for await (const chunk of text) {
     rest += chunk;
     // A long row is searched again only when it has doubled, or the time would grow with its square.
-    if (rest.length < Math.min(2 * searched, ROW_BYTES)) continue;
+    if (rest.length < Math.min(2 * searched, LIMITS.rowBytes)) continue;
     yield takeRows();
-    if (rest.length > ROW_BYTES) throw unended(true);
+    if (rest.length > LIMITS.rowBytes) throw unended(true);
   }
   yield takeRows();
   if (rest === '') return;
   rest += '\n';
   yield takeRows();
   if (rest !== '') throw unended(false);
-}
-
-export function tooLong(place: string, otherCause = ''): PermanentError {
-  return new PermanentError(`${place} is longer than the limit of ${ROW_BYTES / 1e6} MB${otherCause}.`);
 }
 
 /** A scratch file of CSV, with one line end and no blank line, which is all that DuckDB reads strictly. */
@@ -79,7 +77,8 @@ export class RowSpool {
   }
 
   add(row: string): void {
-    if (row.length > ROW_BYTES / 3 && Buffer.byteLength(row) > ROW_BYTES) throw tooLong(this.place);
+    if (row.length > LIMITS.rowBytes / 3 && Buffer.byteLength(row) > LIMITS.rowBytes)
+      throw tooLong(this.place);
     // With an empty field in front, no row is blank and none starts with what could be a byte order mark.
     this.#pending += `${this.delimiter}${row}\n`;
     this.files.at(-1)!.rows++;

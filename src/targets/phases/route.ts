@@ -4,10 +4,12 @@ import { appendFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import type { CsvRows, PartitionWrite } from '../../core/define/target.js';
+import { PermanentError } from '../../core/errors.js';
+import { quote } from '../../core/text.js';
 import type { Partition } from '../../core/time/calendar.js';
-import { findRow } from '../../sources/formats/scan.js';
+import { tooLong } from '../../sources/misfit.js';
 import { Timeline } from './timeline.js';
-import { outsideSpan, type Routing } from './span-write.js';
+import { outsideSpan, placeOf, type Routing } from './span-write.js';
 
 /** Rows are kept in memory up to this many bytes, over all partitions. */
 const BUFFER_LENGTH = 4 << 20;
@@ -22,6 +24,9 @@ export interface RouteOptions extends Pick<PartitionWrite, 'directory' | 'signal
   type: string;
   /** If not, every row gets the first partition's start, whatever it says. */
   isGiven: boolean;
+  keepsOnlyStarts: boolean;
+  /** In bytes. */
+  longestRow: number;
 }
 
 /** One partition's rows: those in its file, then those in memory. */
@@ -39,7 +44,7 @@ export interface RoutedRows {
 
 /** Sorts rows into partitions by their first field. It reads them all, so a bad value is met before any is applied. */
 export async function routeRows(rows: CsvRows, options: RouteOptions): Promise<RoutedRows> {
-  const { table, routing, type, isGiven, signal } = options;
+  const { table, routing, type, isGiven, keepsOnlyStarts, longestRow, signal } = options;
   const { span } = routing;
   const timeline = new Timeline(span, type);
   const piles = new Map<string, Pile>(span.map(({ key }) => [key, { count: 0, path: undefined, lines: '' }]));
@@ -55,6 +60,10 @@ export async function routeRows(rows: CsvRows, options: RouteOptions): Promise<R
       const given = isGiven ? line.slice(0, comma).replaceAll('"', '') : '';
       const { partition, value } = timeline.place(given);
       if (partition) {
+        if (line.length > longestRow) throw tooLong(placeOf(table, rows, number));
+        if (keepsOnlyStarts && isGiven && !timeline.isStart(value)) {
+          throw notAStart(placeOf(table, rows, number), rows.columns[0]!, partition, given);
+        }
         const pile = piles.get(partition.key)!;
         pile.count++;
         pile.lines += `"${value}"${line.slice(comma)}`;
@@ -74,14 +83,17 @@ export async function routeRows(rows: CsvRows, options: RouteOptions): Promise<R
       format: 'csv',
       columns: rows.columns,
       givenType: isGiven ? type : undefined,
+      files: span.length === 1 && dropped === 0 ? rows.files : undefined,
       open: () => Readable.from(contentsOf(partitions.map(({ key }) => piles.get(key)!))),
     }),
   };
 }
 
-function placeOf(table: string, { files }: CsvRows, number: number): string {
-  const { location, row } = files?.length ? findRow(files, number) : { location: table, row: number };
-  return `${location}: row ${row}`;
+function notAStart(place: string, column: string, { key }: Partition, value: string): PermanentError {
+  return new PermanentError(
+    `${place}, column ${quote(column)}: Expected the start of ${key}, got ${quote(value)}. A fileTable() keeps ` +
+      "this column only in a folder's name, so put the exact time in another.",
+  );
 }
 
 async function spill(pile: Pile, { directory }: RouteOptions): Promise<void> {

@@ -1,8 +1,9 @@
 import type { Outside } from '../../core/define/pipeline.js';
-import type { PartitionWrite, Written } from '../../core/define/target.js';
+import type { PartitionWrite, StagedRows, Written } from '../../core/define/target.js';
 import { PermanentError } from '../../core/errors.js';
 import { plural, quote } from '../../core/text.js';
 import type { Partition } from '../../core/time/calendar.js';
+import { findRow } from '../../sources/formats/scan.js';
 
 /** What to do with rows that give their own partition column. */
 export interface Routing {
@@ -50,6 +51,13 @@ export interface Taken {
 /** Whether a row's place in what the table is sent is its place in the source. */
 export function keepsRowNumbers({ rows, routing }: SpanWrite): boolean {
   return !routing || rows.format === 'sql' || (routing.span.length === 1 && routing.outside === 'fail');
+}
+
+/** Names a row by its number among the table's, or in the file that it came from. */
+export function placeOf(table: string, rows: StagedRows, number: number): string {
+  const files = rows.format === 'csv' ? rows.files : undefined;
+  const { location, row } = files?.length ? findRow(files, number) : { location: table, row: number };
+  return `${location}: row ${row}`;
 }
 
 /** The error for a row that belongs to none of the run's partitions. `place` names the row. */

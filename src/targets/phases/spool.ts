@@ -4,6 +4,7 @@ import { partitionColumnOf } from '../../core/define/table.js';
 import { builtInOf } from '../../core/define/built-in.js';
 import type { PartitionWrite, Scope, StagedRows } from '../../core/define/target.js';
 import { PermanentError } from '../../core/errors.js';
+import { LIMITS } from '../../core/limits.js';
 import type { Partition } from '../../core/time/calendar.js';
 import { spoolRows } from '../../sources/spool.js';
 import { storedPartitionType } from '../postgres/catalog.js';
@@ -80,6 +81,7 @@ async function spoolOutput(given: unknown, output: Output, load: SpanLoad): Prom
   });
 
   const isGiven = isRouted || rows.givenType !== undefined;
+  const goesToDuckDb = builtIn?.kind === 'local' || !query;
   const needsRouting = rows.format === 'csv' && (asked !== undefined || !table);
   return {
     output,
@@ -92,6 +94,8 @@ async function spoolOutput(given: unknown, output: Output, load: SpanLoad): Prom
           routing,
           type: await partitionType(),
           isGiven,
+          keepsOnlyStarts: builtIn?.kind === 'local' && builtIn.keepsOnlyStarts === true,
+          longestRow: goesToDuckDb ? LIMITS.rowBytes : Infinity,
           directory,
           signal,
         })

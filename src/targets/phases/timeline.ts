@@ -39,6 +39,11 @@ export class Timeline {
     return this.#last.placement;
   }
 
+  /** Whether a value that `place` gave is its partition's very start. */
+  isStart(value: string): boolean {
+    return this.#bounds.includes(this.#position(value)) && !/\.\d*[1-9]/.test(value);
+  }
+
   #valueOf(given: string): string {
     const { start } = this.span[0]!;
     if (given === '') return this.#textOf(start);

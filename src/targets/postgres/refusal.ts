@@ -1,7 +1,7 @@
 import { PermanentError } from '../../core/errors.js';
 import type { TableShape } from '../../core/define/table.js';
 import { quote, truncate } from '../../core/text.js';
-import { keepsRowNumbers, type SpanWrite } from '../phases/span-write.js';
+import { keepsRowNumbers, placeOf, type SpanWrite } from '../phases/span-write.js';
 
 interface DatabaseError extends Error {
   code: string;
@@ -32,10 +32,10 @@ export async function explaining<T>(
     }
     if (!isRefusal(error)) throw error;
     const [, row, column] = /^COPY .*?, line (\d+)(?:, column (.*?): )?/m.exec(error.where ?? '') ?? [];
-    const place = [row && keepsRowNumbers(write) && `row ${row}`, column && `column ${quote(column)}`];
+    const isNumbered = row !== undefined && keepsRowNumbers(write);
+    let place = isNumbered ? placeOf(name, write.rows, Number(row)) : name;
+    if (column) place += `${isNumbered ? ',' : ':'} column ${quote(column)}`;
     const detail = error.detail ? `. ${truncate(error.detail, 400)}` : '';
-    throw new PermanentError(
-      [name, place.filter(Boolean).join(', '), error.message + detail].filter(Boolean).join(': '),
-    );
+    throw new PermanentError(`${place}: ${error.message}${detail}`);
   }
 }

@@ -6,7 +6,7 @@ import { partitionValue, type TableShape } from '../../core/define/table.js';
 import type { Column } from '../../core/define/target.js';
 import { didYouMean, quote } from '../../core/text.js';
 import { misfit, stray, unplaced } from '../../sources/misfit.js';
-import { keepsRowNumbers, outsideSpan, type SpanWrite } from '../phases/span-write.js';
+import { keepsRowNumbers, outsideSpan, placeOf, type SpanWrite } from '../phases/span-write.js';
 import { boundary, inPartitions, inScope, literal, storedColumns, within } from './catalog.js';
 import { castOf, changedByCast } from './casts.js';
 import { copyRows } from './copy.js';
@@ -213,6 +213,6 @@ async function refuseFaults(
      ) as judged where fault is not null limit 1`,
   );
   if (!bad) return;
-  const place = keepsRowNumbers(write) ? `${table.name}: row ${bad.row}` : table.name;
+  const place = keepsRowNumbers(write) ? placeOf(table.name, write.rows, Number(bad.row)) : table.name;
   throw faults[bad.fault]!.error(place, bad.value);
 }

@@ -1,0 +1,46 @@
+import { parseType, type ColumnType } from '../../core/define/column-types.js';
+import type { TableShape } from '../../core/define/table.js';
+import type { Column } from '../../core/define/target.js';
+import { InputError } from '../../core/errors.js';
+import { duckText, ident } from '../../core/sql-text.js';
+import { quote } from '../../core/text.js';
+import { elementsOf } from '../../values/array.js';
+import { duckTypeOf } from '../../values/rules.js';
+
+/** Parquet has no decimal without a size. This is the one that Spark takes for it. */
+const ANY_NUMERIC = 'numeric(38,18)';
+
+const elementOf = ({ base, size, scale }: ColumnType): ColumnType => ({ base, size, scale, isArray: false });
+
+/** The declared columns, with types that Parquet has, so that the usual rules refuse a value that it can't hold. */
+export function parquetColumns({ name: table, partitionColumn, columns }: TableShape): Column[] {
+  const seen = new Set([partitionColumn.toLowerCase()]);
+  return columns.map(({ name, type, nullable }) => {
+    const subject = `Table ${quote(table)}: columns: ${quote(name)}`;
+    if (seen.has(name.toLowerCase())) {
+      throw new InputError(`${subject} differs from another only in case, which readers of Parquet ignore.`);
+    }
+    seen.add(name.toLowerCase());
+    const parsed = parseType(type);
+    if (parsed.base !== 'numeric') return { name, type, nullable };
+    if (parsed.size === undefined)
+      return { name, type: ANY_NUMERIC + (parsed.isArray ? '[]' : ''), nullable };
+    if (duckTypeOf(elementOf(parsed)) !== 'VARCHAR') return { name, type, nullable };
+    throw new InputError(
+      `${subject}: Expected at most 38 digits, as Parquet's readers do, got ${type}. Declare it as text.`,
+    );
+  });
+}
+
+const asBytes = (text: string): string => `unhex(${text}[3:])`;
+
+/** A column of the spooled rows as the file is to have it. There, bytes and arrays are still text. */
+export function parquetValue({ name, type }: Column): string {
+  const column = ident(name);
+  const parsed = parseType(type);
+  if (!parsed.isArray) return parsed.base === 'bytea' ? asBytes(column) : column;
+  const element = parsed.base === 'bytea' ? asBytes('element') : `element::${duckTypeOf(elementOf(parsed))}`;
+  const refusal = duckText(`Expected an array of one dimension in the column ${quote(name)}`);
+  return `case when starts_with(${column}, '{{') then error(${refusal})
+    else list_transform(${elementsOf(column)}, lambda element: ${element}) end`;
+}
