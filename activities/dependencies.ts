@@ -4,6 +4,9 @@ import type { Redactor } from '../src/core/redact.js';
 import type { Timing } from '../src/core/timing.js';
 import type { BackfillRow } from '../src/store/backfills.js';
 import type { Database } from '../src/store/database.js';
+import type { DataPool } from './isolation/data-pool.js';
+import type { Targets } from './isolation/targets.js';
+import type { Watch } from './isolation/watch.js';
 
 /** What activities ask of Temporal. */
 export interface Workflows {
@@ -22,6 +25,10 @@ export interface Dependencies {
   db: Database;
   /** For writes and users' queries, so that slow ones can't keep a lease from being renewed. */
   dataDb: Database;
+  /** Shares `dataDb` out among attempts. */
+  dataPool: DataPool;
+  targets: Targets;
+  watch: Watch;
   workflows: Workflows;
   logger: Logger;
   redactor: Redactor;

@@ -1,4 +1,5 @@
 import type { Activities } from '../src/protocol.js';
+import { thisDatabase } from '../src/store/home.js';
 import { abandonRun, closeBackfill, nextPage } from './backfill.js';
 import type { Dependencies } from './dependencies.js';
 import { handleTick } from './handle-tick.js';
@@ -14,6 +15,7 @@ export function createActivities(dependencies: Dependencies, slots: number): Act
     nextPage: (input) => nextPage(dependencies, input),
     closeBackfill: (input) => closeBackfill(dependencies, input),
     handleTick: (input) => handleTick(dependencies, input),
+    whichDatabase: () => thisDatabase(dependencies.db),
     nextBatch: () => Promise.resolve({ kind: 'upgraded' }),
   };
 }

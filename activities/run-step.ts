@@ -6,6 +6,7 @@ import { causesOf, describeError, UnreachableError } from '../src/core/errors.js
 import { workflowIds, type RunInput, type StepOutcome } from '../src/protocol.js';
 import * as attempts from '../src/store/attempts.js';
 import type { Dependencies } from './dependencies.js';
+import { waitOut } from './isolation/waits.js';
 import { Attempt } from './step/attempt.js';
 import { contextFor } from './step/context.js';
 import { endExpired, Expired, requireInTime } from './step/expiry.js';
@@ -73,6 +74,8 @@ async function attemptStep(
       attempt.log.info('handed over');
       return { kind: 'next', step: attempt.step.name, isSlow: true };
     }
+    const wait = await waitOut(attempt, error);
+    if (wait) return wait;
     if (isLost(error)) {
       attempt.log.warn(`attempt lost: ${describeError(error)}`);
       throw error;
@@ -92,6 +95,7 @@ function isLost(error: unknown): boolean {
 
 async function work(attempt: Attempt, source: Source): Promise<StepOutcome> {
   const { db, pipeline, claim, step } = attempt;
+  await attempt.begin();
   const params = await parseParams(pipeline, JSON.parse(claim.params));
   const version = { version: pipeline.version, params: canonicalJson(params) };
   const isFirst = claim.results.length === 0;

@@ -1,7 +1,12 @@
 // What workflows, activities and clients say to each other. Histories store it, so it may only grow.
 // It holds ids and keys alone: params, results and plans stay in PostgreSQL.
 
-export const WORKFLOWS = { backfill: 'backfill', run: 'partitionRun', tick: 'scheduleTick' } as const;
+export const WORKFLOWS = {
+  backfill: 'backfill',
+  run: 'partitionRun',
+  tick: 'scheduleTick',
+  whichDatabase: 'whichDatabase',
+} as const;
 
 /** Tells a sleeping workflow that the database has news for it. A spare one is harmless. */
 export const WAKE_SIGNAL = 'wake';
@@ -101,6 +106,7 @@ export interface Activities {
   /** Ends the backfill, unless runs are unfinished. `abandoned` cancels those. */
   closeBackfill(input: { id: string; round: number; abandoned?: string }): Promise<BackfillEnd | null>;
   handleTick(input: TickInput & { nominalTime: number }): Promise<TickResult>;
+  whichDatabase(): Promise<string>;
   /** The first release's `nextPage`. It now only tells the workflow to go on in the present form. */
   nextBatch(input: { id: string; round: number; cursor: number }): Promise<{ kind: 'upgraded' }>;
 }

@@ -13,7 +13,7 @@ import type { Period, Span } from '../../src/core/time/calendar.js';
 import { readLedger } from '../../src/store/ledger.js';
 import { logTo, type Log } from '../../src/core/define/context.js';
 import { formatDuration } from '../../src/core/time/duration.js';
-import { UnreachableError } from '../../src/core/errors.js';
+import { describeError, UnreachableError } from '../../src/core/errors.js';
 import type { Pipeline, Step } from '../../src/core/define/pipeline.js';
 import type { RunInput } from '../../src/protocol.js';
 import type { Database, Db } from '../../src/store/database.js';
@@ -25,13 +25,17 @@ import {
   type WorkingClaim,
 } from '../../src/store/attempts.js';
 import type { Dependencies } from '../dependencies.js';
+import type { DataDb } from '../isolation/data-pool.js';
+import type { Owner } from '../isolation/strays.js';
 
 const ENDED = new Error('The step has ended');
 
 /** One try at one step. It keeps the run's slot, the step's clock and the tally of what it cost. */
-export class Attempt {
+export class Attempt implements Owner {
   readonly id: AttemptId;
   readonly db: Database;
+  /** For its writes and its user's queries. */
+  readonly dataDb: DataDb;
   readonly step: Step;
   /** Empty for a pipeline without `each`. */
   readonly member: string;
@@ -50,6 +54,8 @@ export class Attempt {
   #renewedAt = this.#startedAt;
   #deadline: NodeJS.Timeout;
   #waited = 0;
+  /** The first rejection that its code left unhandled, which may be why it hangs. */
+  #rejection: string | undefined;
   #directory: Promise<string> | undefined;
 
   constructor(
@@ -60,6 +66,7 @@ export class Attempt {
   ) {
     this.id = { run: input.run, attempt: claim.attempt };
     this.db = dependencies.db;
+    this.dataDb = dependencies.dataPool.lendTo({ pipeline: pipeline.name, stop: (wait) => this.stop(wait) });
     this.step = pipeline.steps[claim.results.length]!;
     this.member = claim.member;
     this.periods = claim.partitions;
@@ -85,6 +92,14 @@ export class Attempt {
     cancellation.addEventListener('abort', () => this.#abort(cancellation.reason));
     this.#heart = setInterval(() => this.#beat(activity), dependencies.timing.beat);
     this.#deadline = this.#startClock();
+  }
+
+  /** Throws if the step's work would be in vain for now. */
+  async begin(): Promise<void> {
+    const { dataDb, targets, watch } = this.dependencies;
+    await dataDb.requireRecovered();
+    await targets.require(this.pipeline);
+    await watch.add(this, this.id, this.claim.lost > 0);
   }
 
   partitionOf(period: Period): PartitionRef {
@@ -126,9 +141,21 @@ export class Attempt {
   async race<T>(work: () => T | Promise<T>): Promise<T> {
     this.stopped.throwIfAborted();
     const stop = new Promise<void>((resolve) => this.stopped.addEventListener('abort', () => resolve()));
-    const result = await Promise.race([work(), stop]);
+    const result = await Promise.race([this.dependencies.watch.run(this, work), stop]);
+    // Code that has blocked the event loop returns before any timer can notice.
+    this.#holdsLease();
     this.stopped.throwIfAborted();
     return result as T;
+  }
+
+  threwOutside(error: unknown): void {
+    this.#logStray('an error was thrown outside the promise of the step', error);
+    this.#abort(error);
+  }
+
+  leftRejected(error: unknown): void {
+    this.#logStray('a promise was rejected and nothing awaited it', error);
+    this.#rejection ??= describeError(error);
   }
 
   /** Sleeps with the step's timeout on hold. */
@@ -151,6 +178,7 @@ export class Attempt {
     clearInterval(this.#heart);
     clearTimeout(this.#deadline);
     this.#abort(ENDED);
+    this.dependencies.watch.remove(this);
     if (this.#directory) await rm(await this.#directory, { recursive: true, force: true });
   }
 
@@ -162,21 +190,32 @@ export class Attempt {
     return Math.max(0, performance.now() - this.#startedAt - this.#waited);
   }
 
+  #logStray(message: string, error: unknown): void {
+    this.log.error(message, { error: describeError(error), stack: (error as Error | undefined)?.stack });
+  }
+
   #startClock(): NodeJS.Timeout {
     const { timeout } = this.step;
-    return setTimeout(
-      () => this.#abort(new Error(`Timed out after ${formatDuration(timeout)}`)),
-      timeout - this.#workedMs(),
-    );
+    const timeOut = (): void => {
+      const clue = this.#rejection ? `, after a rejection that nothing awaited: ${this.#rejection}` : '';
+      this.#abort(new Error(`Timed out after ${formatDuration(timeout)}${clue}`));
+    };
+    return setTimeout(timeOut, timeout - this.#workedMs());
+  }
+
+  /** Stops the attempt before its lease runs out, since another run may then take the slot. */
+  #holdsLease(): boolean {
+    const { lease, beat } = this.dependencies.timing;
+    if (performance.now() - this.#renewedAt <= lease - 2 * beat) return true;
+    this.#abort(new UnreachableError('Could not renew the lease on a slot'));
+    return false;
   }
 
   #beat(activity: Context): void {
-    const { lease, beat } = this.dependencies.timing;
+    const { lease } = this.dependencies.timing;
     const sentAt = performance.now();
-    // Stop before the lease runs out, since another run may then take the slot.
     // The heartbeats stop too, so that Temporal retries an attempt that is stuck on a dead connection.
-    if (sentAt - this.#renewedAt > lease - 2 * beat)
-      return this.#abort(new UnreachableError('Could not renew the lease on a slot'));
+    if (!this.#holdsLease()) return;
     activity.heartbeat();
     renewLease(this.db, this.id, lease).then(
       () => (this.#renewedAt = sentAt),

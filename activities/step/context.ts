@@ -26,7 +26,7 @@ export function contextFor(attempt: Attempt, source: Source, params: unknown): S
       await requireInTime(attempt);
       // Rolled back, so that a setting which the query changes doesn't stay on the connection.
       const options = { readOnly: true, rollBack: true, signal };
-      return dependencies.dataDb.transaction((session) => session.plainQuery(text, values), options);
+      return attempt.dataDb.transaction((session) => session.plainQuery(text, values), options);
     },
     log,
     signal,

@@ -36,7 +36,7 @@ export async function replaceRows(
   version: Version,
 ): Promise<AfterSpan> {
   const { pipeline, claim, id, dependencies } = attempt;
-  const { dataDb } = dependencies;
+  const { dataDb } = attempt;
   const load: SpanLoad = {
     pipeline,
     span: attempt.span.partitions,

@@ -8,6 +8,7 @@ import type { Attribution } from '../core/api/request.js';
 import { unfinishedBackfills } from '../store/backfills.js';
 import { Database, type Db } from '../store/database.js';
 import type { Author } from '../store/events.js';
+import { readHome } from '../store/home.js';
 import { projectId } from '../store/migrate.js';
 import { noConfigError } from '../project/load-config.js';
 import { defaultActor, type Env } from '../project/settings.js';
@@ -27,6 +28,8 @@ export class Project {
   #db: Database | undefined;
   #id: string | undefined;
   #client: Promise<Client> | undefined;
+  #checkedTie: string | undefined;
+  #downUntil = -Infinity;
   #reconciledAt = -Infinity;
 
   constructor(
@@ -61,6 +64,12 @@ export class Project {
     return (this.#id ??= await projectId(this.db));
   }
 
+  /** After a deploy, which may have changed the id or the project's Temporal. */
+  forget(): void {
+    this.#id = undefined;
+    this.#downUntil = -Infinity;
+  }
+
   async deployedDb(): Promise<Database> {
     await this.id();
     return this.db;
@@ -75,25 +84,48 @@ export class Project {
     });
   }
 
-  async temporal(db?: Db): Promise<Temporal> {
+  /** Temporal as the settings name it, which may not be the project's. */
+  async temporalAsGiven(db?: Db): Promise<Temporal> {
     const id = db ? await projectId(db) : await this.id();
     const { Temporal, temporalSettings } = await import('../project/temporal.js');
     return new Temporal(await this.temporalClient(), temporalSettings(this.env), db ?? this.db, id);
   }
 
-  /** Brings unfinished backfills in line with Temporal before they are shown. The ledger is shown even if it is down. */
+  /** For changing things. It refuses another Temporal than the project's, and a copy of a database that is in use. */
+  async temporal(): Promise<Temporal> {
+    const { project, home } = await readHome(await this.deployedDb());
+    this.#id = project;
+    const temporal = await this.temporalAsGiven();
+    const tie = `${project} ${home?.id}`;
+    if (tie !== this.#checkedTie) {
+      const { requireHome } = await import('../project/home.js');
+      await requireHome(this.db, temporal, home);
+      this.#checkedTie = tie;
+    }
+    return temporal;
+  }
+
+  /** For what can be shown without Temporal too. Undefined if it is down, and then for a while without trying. */
+  async askTemporal<T>(ask: (temporal: Temporal) => Promise<T>): Promise<T | undefined> {
+    if (performance.now() < this.#downUntil) return undefined;
+    try {
+      return await ask(await this.temporalAsGiven());
+    } catch (error) {
+      if (!(error instanceof UnreachableError || error instanceof InputError)) throw error;
+      this.#downUntil = performance.now() + 15_000;
+      return undefined;
+    }
+  }
+
+  /** Brings unfinished backfills in line with Temporal before they are shown. */
   async reconcile(): Promise<void> {
     if (performance.now() < this.#reconciledAt + 1000) return;
     const unfinished = await unfinishedBackfills(await this.deployedDb());
     if (unfinished.length === 0) return;
-    try {
-      const temporal = await this.temporal();
-      await Promise.all(unfinished.map((backfill) => temporal.reconcile(backfill, 'client')));
-      this.#reconciledAt = performance.now();
-    } catch (error) {
-      if (!(error instanceof UnreachableError || error instanceof InputError)) throw error;
-      this.#reconciledAt = performance.now() + 15_000;
-    }
+    await this.askTemporal((temporal) =>
+      Promise.all(unfinished.map((backfill) => temporal.reconcile(backfill, 'client'))),
+    );
+    this.#reconciledAt = performance.now();
   }
 
   author({ actor, reason }: Attribution = {}): Author {

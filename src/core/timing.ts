@@ -16,6 +16,8 @@ export interface Timing {
   quickUpkeep: number;
   /** How often it looks for what has gone astray, such as a missed tick. */
   slowUpkeep: number;
+  /** How long a starting worker waits for targets before it serves the other pipelines. */
+  startPatience: number;
 }
 
 export const DEFAULT_TIMING: Timing = {
@@ -26,4 +28,5 @@ export const DEFAULT_TIMING: Timing = {
   shutdownGrace: 8 * SECOND,
   quickUpkeep: SECOND,
   slowUpkeep: 5 * SECOND,
+  startPatience: 10 * SECOND,
 };

@@ -30,7 +30,7 @@ export async function askAllMembers(
 
 export async function registerPipelines(
   session: Session,
-  { pipelines }: Config,
+  pipelines: readonly Pipeline[],
   by: Registrar,
   members: MemberAnswers,
 ): Promise<Report> {

@@ -1,10 +1,23 @@
-import { DAYS_OF_WEEK, MONTHS, ScheduleNotFoundError, type ScheduleOptions } from '@temporalio/client';
+import {
+  DAYS_OF_WEEK,
+  MONTHS,
+  ScheduleNotFoundError,
+  type ScheduleDescription,
+  type ScheduleOptions,
+} from '@temporalio/client';
 import { formatDuration } from '../core/time/duration.js';
 import type { Pipeline } from '../core/define/pipeline.js';
 import { deployedSchedule, type ScheduleState } from '../core/time/ticks.js';
 import { workflowIds, WORKFLOWS, type TickInput } from '../protocol.js';
 import { now as readClock, type Session } from '../store/database.js';
-import { deleteSchedule, lockSchedule, notePaused, saveSchedule, writeOffTicks } from '../store/schedules.js';
+import {
+  deleteSchedule,
+  lockSchedule,
+  markLost,
+  notePaused,
+  saveSchedule,
+  writeOffTicks,
+} from '../store/schedules.js';
 import { ignoring, type Temporal } from './temporal.js';
 import { canonicalZone } from './zones.js';
 
@@ -41,6 +54,13 @@ function describe({ cron, zone, catchupWindow }: ScheduleState): string {
   return `'${cron}' in ${zone}, catchup window ${formatDuration(catchupWindow)}`;
 }
 
+function describeSchedule(temporal: Temporal, pipeline: string): Promise<ScheduleDescription | undefined> {
+  const id = workflowIds.schedule(temporal.project, pipeline);
+  return temporal
+    .call(({ schedule }) => schedule.getHandle(id).describe())
+    .catch(ignoring(ScheduleNotFoundError));
+}
+
 /** Creates or updates a pipeline's schedule, and says what it changed. A dry run leaves Temporal alone. */
 export async function applySchedule(
   session: Session,
@@ -48,13 +68,14 @@ export async function applySchedule(
   pipeline: Pipeline,
   dryRun: boolean,
 ): Promise<{ state: ScheduleState; change?: string }> {
-  const { name, calendar } = pipeline;
+  const { name, calendar, renamedFrom } = pipeline;
   const options = optionsFor(pipeline, temporal.project);
   const { scheduleId, spec, policies, action } = options;
   let earlier = await lockSchedule(session, name);
-  const found = await temporal
-    .call(({ schedule }) => schedule.getHandle(scheduleId).describe())
-    .catch(ignoring(ScheduleNotFoundError));
+  const own = await describeSchedule(temporal, name);
+  // A schedule's id can't change, so a renamed pipeline gets a new one that goes on where the old one was.
+  const former = renamedFrom === undefined ? undefined : await describeSchedule(temporal, renamedFrom);
+  const found = own ?? former;
   const now = await readClock(session);
 
   if (earlier) {
@@ -69,7 +90,9 @@ export async function applySchedule(
     found ? wanted : { ...wanted, watermark: calendar.completeUntil(now) },
   );
 
-  if (!found) {
+  await markLost(session, name, false);
+
+  if (!own) {
     if (!dryRun)
       await temporal.call(({ schedule }) => schedule.create({ ...options, state: { paused: state.paused } }));
     return { state, change: `Create the schedule of ${name}: ${describe(state)}` };
@@ -77,10 +100,10 @@ export async function applySchedule(
   const isInLine =
     earlier !== undefined &&
     describe(earlier) === describe(state) &&
-    found.spec.calendars?.[0]?.comment === state.cron &&
-    canonicalZone(found.spec.timezone ?? 'UTC') === canonicalZone(state.zone) &&
-    found.policies.overlap === policies!.overlap &&
-    found.policies.catchupWindow === state.catchupWindow;
+    own.spec.calendars?.[0]?.comment === state.cron &&
+    canonicalZone(own.spec.timezone ?? 'UTC') === canonicalZone(state.zone) &&
+    own.policies.overlap === policies!.overlap &&
+    own.policies.catchupWindow === state.catchupWindow;
   if (isInLine) return { state };
   if (!dryRun) {
     await temporal.call(({ schedule }) =>
@@ -98,10 +121,13 @@ export async function removeSchedule(
 ): Promise<string> {
   await lockSchedule(session, name);
   await deleteSchedule(session, name);
-  const id = workflowIds.schedule(temporal.project, name);
-  if (!dryRun)
-    await temporal
-      .call(({ schedule }) => schedule.getHandle(id).delete())
-      .catch(ignoring(ScheduleNotFoundError));
+  if (!dryRun) await deleteInTemporal(temporal, name);
   return `Remove the schedule of ${name}`;
+}
+
+export async function deleteInTemporal(temporal: Temporal, pipeline: string): Promise<void> {
+  const id = workflowIds.schedule(temporal.project, pipeline);
+  await temporal
+    .call(({ schedule }) => schedule.getHandle(id).delete())
+    .catch(ignoring(ScheduleNotFoundError));
 }

@@ -14,6 +14,7 @@ import { causesOf, describeError, InputError, UnreachableError } from '../core/e
 import { WAKE_SIGNAL, workflowIds, WORKFLOWS, type BackfillInput } from '../protocol.js';
 import { closeBackfill, markLaunched, unfinishedBackfills, type BackfillRow } from '../store/backfills.js';
 import type { Db } from '../store/database.js';
+import type { Place } from '../store/home.js';
 import { abandonRun, unfinishedAmong } from '../store/runs.js';
 import { takeBackfillsToWake, takeRunsToWake } from '../store/waking.js';
 import type { Env } from './settings.js';
@@ -100,6 +101,19 @@ export class Temporal implements Workflows {
       );
       throw isDown ? temporalUnreachable(this.settings, error) : error;
     }
+  }
+
+  /** The namespace that this talks to. */
+  async place(): Promise<Place> {
+    const { address, namespace } = this.settings;
+    const { namespaceInfo } = await this.call(({ workflowService }) =>
+      workflowService.describeNamespace({ namespace }),
+    );
+    return { id: namespaceInfo!.id!, namespace, address };
+  }
+
+  async hasWorkflowOf(backfill: BackfillRow): Promise<boolean> {
+    return (await this.#fateOf(this.#workflowId(backfill), 'worker')) !== 'deleted';
   }
 
   async launch(backfill: BackfillRow): Promise<void> {

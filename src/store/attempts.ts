@@ -109,7 +109,7 @@ export interface Awaited {
 }
 
 export interface Pause {
-  wait: 'quota' | 'retry' | 'source' | 'upstream';
+  wait: 'quota' | 'retry' | 'source' | 'upstream' | 'lock' | 'target' | 'database';
   why: string;
   ms: number;
   counters: StepCounters;
@@ -118,7 +118,8 @@ export interface Pause {
   isMembersOwn?: boolean;
   /** It is woken early once the `upstreamMark` of these differs from `mark`. */
   awaits?: Awaited[];
-  mark?: string;
+  /** For a lock, the transactions in its way. */
+  mark?: string | undefined;
 }
 
 /** How one partition of a span ended. */

@@ -1,10 +1,10 @@
 import type { Writable } from 'node:stream';
-import pg from 'pg';
+import type pg from 'pg';
 import { from as copyFrom } from 'pg-copy-streams';
 import type { Query } from '../core/define/context.js';
-import { describeError, InputError, UnreachableError } from '../core/errors.js';
-import { Connection } from './connection/connection.js';
-import { pinSettings } from './connection/settings.js';
+import { UnreachableError } from '../core/errors.js';
+import { Outage, refusalOfWrites } from './connection/outage.js';
+import { Pool } from './connection/pool.js';
 import { engineTypes, plainTypes } from './connection/value-types.js';
 
 /** Where the engine's statements run. Its queries give bigints as numbers and instants as epoch milliseconds. */
@@ -15,6 +15,8 @@ export interface Db {
 
 /** One connection. A transaction inside its transaction is just part of it. */
 export interface Session extends Db {
+  /** The id of the server's process. */
+  backend: number;
   /** For users' and targets' SQL: dates, timestamps, bigints and numerics stay strings. */
   plainQuery: Query;
   copy: (statement: string) => Writable;
@@ -38,26 +40,15 @@ function prepared(text: string): string {
 }
 
 export class Database implements Db {
-  readonly #pool: pg.Pool;
+  readonly #pool: Pool;
   readonly #closing = new AbortController();
-  #isPoolerChecked = false;
+  #wasRefused = false;
 
   constructor(
-    private readonly url: string,
-    connections: number,
+    readonly url: string,
+    readonly connections: number,
   ) {
-    this.#pool = new pg.Pool({
-      Client: Connection,
-      // eslint-disable-next-line @typescript-eslint/no-misused-promises -- The pool awaits it, whatever its type says.
-      onConnect: (connection) => this.#setUp(connection as Connection),
-      connectionString: url,
-      max: connections,
-      keepAlive: true,
-      // By default the system takes two hours to notice a server that has vanished.
-      keepAliveInitialDelayMillis: 10_000,
-      fallback_application_name: 'tidemark',
-    });
-    this.#pool.on('error', () => {});
+    this.#pool = new Pool(url, connections);
   }
 
   query: Query = (text, values) => this.session((session) => session.query(text, values));
@@ -75,7 +66,39 @@ export class Database implements Db {
 
   /** Lends one connection. Losing it is an `UnreachableError`, whatever `work` made of that. */
   async session<T>(work: (session: Session) => Promise<T>, signal?: AbortSignal): Promise<T> {
-    const client = await this.#connect();
+    try {
+      return await this.#lend(work, signal);
+    } catch (error) {
+      this.#wasRefused ||= error instanceof Outage;
+      throw error;
+    }
+  }
+
+  /** Throws if the server refused work a while ago and still does, so that no step is begun in vain. */
+  async requireRecovered(): Promise<void> {
+    if (!this.#wasRefused) return;
+    await this.session(requireWritable);
+    this.#wasRefused = false;
+  }
+
+  /** Throws unless a new connection can be made and may write. Those in the pool can outlive either. */
+  async probe(): Promise<void> {
+    const fresh = new Database(this.url, 1);
+    await fresh.session(requireWritable).finally(() => fresh.close());
+  }
+
+  /** For work that nobody waits for, and that `close` should therefore end. */
+  get closing(): AbortSignal {
+    return this.#closing.signal;
+  }
+
+  close(): Promise<void> {
+    this.#closing.abort(new Error('The database is closing'));
+    return this.#pool.close();
+  }
+
+  async #lend<T>(work: (session: Session) => Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+    const client = await this.#pool.take();
     let isBroken = false;
     let isLent = true;
     // Code that outlives its session would otherwise write after the rollback, outside any transaction.
@@ -91,59 +114,36 @@ export class Database implements Db {
     signal?.addEventListener('abort', terminate);
     try {
       signal?.throwIfAborted();
-      return await work(sessionOn(borrow)).finally(() => (isLent = false));
+      return await work(sessionOn(borrow, client.backend)).finally(() => (isLent = false));
     } catch (error) {
       await client.query('rollback').catch(() => (isBroken = true));
       signal?.throwIfAborted();
-      if (isBroken) this.#unreachable(error);
-      throw error;
+      if (isBroken) throw new UnreachableError(this.#pool.cannotReach(error));
+      const outage = await refusalOfWrites(
+        sessionOn(() => client, client.backend),
+        client,
+        error,
+      );
+      // A session that began while the database was read-only stays so.
+      isBroken = outage !== undefined;
+      throw outage ?? error;
     } finally {
       signal?.removeEventListener('abort', terminate);
       await terminating;
       client.release(isBroken);
     }
   }
-
-  /** For work that nobody waits for, and that `close` should therefore end. */
-  get closing(): AbortSignal {
-    return this.#closing.signal;
-  }
-
-  close(): Promise<void> {
-    this.#closing.abort(new Error('The database is closing'));
-    return this.#pool.end();
-  }
-
-  async #connect(): Promise<Connection & pg.PoolClient> {
-    try {
-      return (await this.#pool.connect()) as Connection & pg.PoolClient;
-    } catch (error) {
-      if (error instanceof InputError) throw error;
-      this.#unreachable(error);
-    }
-  }
-
-  async #setUp(connection: Connection): Promise<void> {
-    await connection.identify();
-    // Before the settings, which would otherwise stay on a session that other programs use.
-    if (connection.isPooled && !this.#isPoolerChecked) await connection.requireOwnSession();
-    this.#isPoolerChecked = true;
-    await pinSettings(connection);
-  }
-
-  #unreachable(error: unknown): never {
-    const { host, port } = new pg.Client({ connectionString: this.url });
-    throw new UnreachableError(
-      `Cannot reach PostgreSQL at ${host}:${port} (${describeError(error)}). ` +
-        `Start it, run 'tidemark dev', or correct DATABASE_URL.`,
-    );
-  }
 }
 
-function sessionOn(client: () => pg.PoolClient): Session {
+async function requireWritable(session: Session): Promise<void> {
+  await session.script('update _tidemark.project set id = id where false');
+}
+
+function sessionOn(client: () => pg.PoolClient, backend: number): Session {
   const run = async <Row>(config: pg.QueryConfig, values: readonly unknown[] = []): Promise<Row[]> =>
     (await client().query({ ...config, values: [...values] })).rows as Row[];
   const session: Session = {
+    backend,
     query: (text, values) => run({ text, name: prepared(text), types: engineTypes }, values),
     // The extended protocol takes one statement, so a text can't end the transaction and carry on.
     plainQuery: (text, values) =>

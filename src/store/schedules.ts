@@ -26,6 +26,29 @@ export async function readSchedules(db: Db, names?: string[]): Promise<Map<strin
   return new Map(rows.map((row) => [row.pipeline, row]));
 }
 
+/** Those that have had no tick for longer than their catchup window, so that one may have been dropped. */
+export async function readSilentSchedules(db: Db): Promise<Map<string, ScheduleState>> {
+  const rows = await db.query<ScheduleState>(
+    `select ${COLUMNS} from _tidemark.schedules
+     where not paused and ticked_until < now() - catchup_ms * interval '1 millisecond'`,
+  );
+  return new Map(rows.map((row) => [row.pipeline, row]));
+}
+
+export async function lostSchedules(db: Db): Promise<Set<string>> {
+  const rows = await db.query<{ pipeline: string }>('select pipeline from _tidemark.schedules where is_lost');
+  return new Set(rows.map(({ pipeline }) => pipeline));
+}
+
+/** Returns whether that is news. */
+export async function markLost(session: Session, pipeline: string, isLost: boolean): Promise<boolean> {
+  const changed = await session.query(
+    'update _tidemark.schedules set is_lost = $2 where pipeline = $1 and is_lost <> $2 returning pipeline',
+    [pipeline, isLost],
+  );
+  return changed.length > 0;
+}
+
 /** Ticks, deploys and pauses of one schedule take turns. */
 export async function lockSchedule(session: Session, pipeline: string): Promise<ScheduleState | undefined> {
   await lock(session, `schedule ${pipeline}`);

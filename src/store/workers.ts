@@ -2,19 +2,29 @@ import { shapeOf, type Pipeline } from '../core/define/pipeline.js';
 import { definitionOf } from './attempts.js';
 import type { Db } from './database.js';
 
+export interface Presence {
+  id: string;
+  pipelines: readonly Pipeline[];
+  slots: number;
+  reachesTemporal: boolean;
+}
+
 /** The first call also says which pipelines the worker has, so that runs can wait for the right one. */
-export async function markAlive(db: Db, worker: string, pipelines: readonly Pipeline[]): Promise<void> {
-  const known = await db.query('update _tidemark.workers set seen_at = now() where id = $1 returning id', [
-    worker,
-  ]);
+export async function markAlive(db: Db, { id, pipelines, slots, reachesTemporal }: Presence): Promise<void> {
+  const known = await db.query(
+    `update _tidemark.workers set seen_at = now(), reaches_temporal = $2, database = _tidemark.this_database()
+     where id = $1 returning id`,
+    [id, reachesTemporal],
+  );
   if (known.length > 0) return;
   const definitions = Object.fromEntries(
     pipelines.map((pipeline) => [pipeline.name, definitionOf(pipeline)]),
   );
-  await db.query('insert into _tidemark.workers (id, seen_at, definitions) values ($1, now(), $2)', [
-    worker,
-    definitions,
-  ]);
+  await db.query(
+    `insert into _tidemark.workers (id, seen_at, definitions, slots, database)
+     values ($1, now(), $2, $3, _tidemark.this_database())`,
+    [id, definitions, slots],
+  );
 }
 
 /** Whether a live worker has a pipeline as it is deployed, and `own`, which may be absent, is otherwise. */

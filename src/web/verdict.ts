@@ -13,6 +13,7 @@ export interface Verdict {
 /** Judged on the partition that is due and those after it, so loading an old one never hides a late one. */
 export function verdictOn({ info, status, problems }: PipelineView): Verdict {
   const { due, newestLoaded, partitions } = status;
+  if (info.schedule?.lost) return { state: 'failed', label: 'Its schedule is gone' };
   if (!info.deployed) return { state: 'missing', label: 'Not deployed' };
   if (status.noWorker) return { state: 'waiting', label: 'No worker can load it' };
   const overdue = problems.findLast(({ kind }) => kind === 'overdue');

@@ -1,18 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Dependencies } from '../../activities/dependencies.js';
 import { followUpstreams } from '../../activities/follow-upstream.js';
-import { followTemporal } from '../../activities/handle-tick.js';
 import { DAY, MINUTE } from '../core/time/duration.js';
 import type { Problem } from '../core/api/reports.js';
 import { plural, someOf } from '../core/text.js';
 import { describeError } from '../core/errors.js';
-import { ticksOwed } from '../core/time/ticks.js';
 import { raiseAlert } from '../store/alerts.js';
 import { unfinishedBackfills } from '../store/backfills.js';
-import { now as readClock } from '../store/database.js';
 import { pruneGrants } from '../store/quotas.js';
-import { lockSchedule, readSchedules, writeOffTicks } from '../store/schedules.js';
 import { deliverAlerts } from './alerts.js';
+import { recordMissedTicks, reviewSchedules } from './schedules.js';
 import { findAllProblems } from '../project/problems.js';
 import type { Temporal } from '../project/temporal.js';
 
@@ -38,8 +35,8 @@ export function upkeepChores(dependencies: Dependencies, temporal: Temporal): Ch
         for (const backfill of await unfinishedBackfills(db)) await temporal.reconcile(backfill, 'worker');
       },
     },
-    { name: 'record missed ticks', every: slowUpkeep, work: () => reviewSchedules(dependencies, 'late') },
-    { name: 'follow pauses', every: MINUTE, work: () => reviewSchedules(dependencies, 'all') },
+    { name: 'record missed ticks', every: slowUpkeep, work: () => recordMissedTicks(dependencies) },
+    { name: 'review schedules', every: 6 * slowUpkeep, work: () => reviewSchedules(dependencies, temporal) },
     { name: 'watch deadlines', every: slowUpkeep, work: () => raiseDeadlineAlerts(dependencies) },
     {
       name: 'prune grants',
@@ -64,27 +61,6 @@ export async function repeat(
       wasFailing = true;
     }
     await sleep(every, undefined, { signal }).catch(() => {});
-  }
-}
-
-/** After an outage of the server, Temporal drops late ticks without a trace, so they are worked out from the cron. */
-async function reviewSchedules(
-  { config, db, workflows }: Dependencies,
-  which: 'late' | 'all',
-): Promise<void> {
-  const schedules = await readSchedules(db);
-  for (const pipeline of config.pipelines) {
-    const seen = schedules.get(pipeline.name);
-    if (!seen) continue;
-    if (which === 'late' && ticksOwed(pipeline.calendar, seen, Date.now() - seen.catchupWindow).length === 0)
-      continue;
-    await db.transaction(async (session) => {
-      const locked = await lockSchedule(session, pipeline.name);
-      if (!locked) return;
-      const now = await readClock(session);
-      const schedule = await followTemporal(session, workflows, pipeline, locked, now);
-      await writeOffTicks(session, pipeline, schedule, now - schedule.catchupWindow);
-    });
   }
 }
 

@@ -1,10 +1,12 @@
-import { randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { NativeConnection, Worker } from '@temporalio/worker';
 import { z } from 'zod';
 import type { Dependencies } from '../../activities/dependencies.js';
 import { createActivities } from '../../activities/index.js';
+import { DataPool } from '../../activities/isolation/data-pool.js';
+import { catchStrays } from '../../activities/isolation/strays.js';
+import { Watch } from '../../activities/isolation/watch.js';
 import type { Config } from '../core/define/config.js';
 import { SECOND } from '../core/time/duration.js';
 import { InputError } from '../core/errors.js';
@@ -12,9 +14,10 @@ import { Redactor } from '../core/redact.js';
 import { DEFAULT_TIMING } from '../core/timing.js';
 import { validate } from '../core/validate.js';
 import { workflowIds } from '../protocol.js';
-import { now } from '../store/database.js';
-import { projectId, schemaVersion } from '../store/migrate.js';
-import { markAlive, markStopped } from '../store/workers.js';
+import { now, type Db } from '../store/database.js';
+import { projectId } from '../store/migrate.js';
+import { thisDatabase } from '../store/home.js';
+import { workerIdentity } from '../project/copies.js';
 import type { RunningWorker, WorkerOptions } from '../core/api/tidemark.js';
 import { loadConfig, noConfigError } from '../project/load-config.js';
 import { createLogger, installTemporalRuntime } from './logger.js';
@@ -23,11 +26,13 @@ import { askAllMembers } from '../project/register.js';
 import { openDatabase } from '../client/project.js';
 import { loadSettings, type Env } from '../project/settings.js';
 import { connectTemporal, Temporal, temporalSettings, temporalUnreachable } from '../project/temporal.js';
+import { Presence } from './presence.js';
+import { logPreparation, openTargets } from './start.js';
 import { repeat, upkeepChores, type Chore } from './upkeep.js';
 
 const WORKFLOW_BUNDLE = fileURLToPath(new URL('../../workflow-bundle.js', import.meta.url));
 
-type Closer = () => Promise<unknown>;
+type Closer = () => unknown;
 
 export async function runWorker(options: WorkerOptions): Promise<RunningWorker> {
   const env = loadSettings(options.env);
@@ -36,7 +41,7 @@ export async function runWorker(options: WorkerOptions): Promise<RunningWorker> 
 
   const closers: Closer[] = [];
   const closeAll = async (): Promise<void> => {
-    for (const close of closers.splice(0).reverse()) await close().catch(() => {});
+    for (const close of closers.splice(0).reverse()) await Promise.resolve(close()).catch(() => {});
   };
   try {
     const worker = await launch(config, env, options, closers);
@@ -73,24 +78,32 @@ async function launch(
   await now(db);
   const client = await connectTemporal(settings);
   closers.push(() => client.connection.close());
+  const temporalOf = async (given: Db): Promise<Temporal> =>
+    new Temporal(client, settings, given, await projectId(given));
   const members = await askAllMembers(config, dataDb, redactor);
-  const { changes, warnings } = await db.transaction((session) =>
-    prepareDatabase(session, config, { by: 'worker', dryRun: false, members }),
+  logPreparation(
+    logger,
+    await db.transaction((session) =>
+      prepareDatabase(session, config, { by: 'worker', members, temporalOf }),
+    ),
   );
-  for (const change of changes) logger.info(change);
-  for (const warning of warnings) logger.warn(warning);
-  const project = await projectId(db);
-  const temporal = new Temporal(client, settings, db, project);
+  const temporal = await temporalOf(db);
+  const { project } = temporal;
   const dependencies: Dependencies = {
     config,
     project,
     db,
     dataDb,
+    dataPool: new DataPool(dataDb, db),
+    targets: await openTargets(config, dataDb, logger, timing),
+    watch: new Watch(db.url, timing),
     workflows: temporal,
     logger,
     redactor,
     timing,
   };
+  const presence = new Presence(dependencies, temporal, slots, await temporal.place());
+  closers.push(catchStrays());
 
   installTemporalRuntime(logger);
   const connection = await NativeConnection.connect(settings.connectionOptions).catch((error: unknown) => {
@@ -99,6 +112,7 @@ async function launch(
   closers.push(() => connection.close());
   const worker = await Worker.create({
     connection,
+    identity: workerIdentity(presence.id, await thisDatabase(db)),
     namespace: settings.namespace,
     taskQueue: workflowIds.taskQueue(project),
     workflowBundle: { codePath: WORKFLOW_BUNDLE },
@@ -111,23 +125,22 @@ async function launch(
     shutdownGraceTime: timing.shutdownGrace,
   });
 
-  const id = randomUUID();
   let fatal: InputError | undefined;
   const shutDown = (): void => void (worker.getState() === 'RUNNING' && worker.shutdown());
   const ownChores: Chore[] = [
-    { name: 'reach PostgreSQL', every: 2 * SECOND, work: () => markAlive(db, id, config.pipelines) },
+    { name: 'reach PostgreSQL', every: 2 * SECOND, work: () => presence.announce() },
     {
       name: 'go on',
       every: timing.slowUpkeep,
       work: () =>
-        schemaVersion(db).catch((error: unknown) => {
+        presence.requireWelcome().catch((error: unknown) => {
           if (!(error instanceof InputError)) return;
           fatal = error;
           shutDown();
         }),
     },
   ];
-  await markAlive(db, id, config.pipelines);
+  await presence.announce();
   const running = worker.run();
   const ending = new AbortController();
   setMaxListeners(0, ending.signal);
@@ -138,24 +151,16 @@ async function launch(
     ending.abort();
     await Promise.all(chores);
     logger.info('worker stopped');
-    await markStopped(db, id);
+    await presence.leave();
   });
   logger.info({ project, pipelines: config.pipelines.map(({ name }) => name), slots }, 'worker started');
 
-  const succeeds = (work: Promise<unknown>): Promise<boolean> => work.then(() => true).catch(() => false);
   return {
     done: running.then(() => fatal && Promise.reject(fatal)),
     stop: () => Promise.resolve(shutDown()),
     async health() {
-      const [postgres, reachesTemporal] = await Promise.all([
-        succeeds(now(db)),
-        succeeds(temporal.call(({ workflowService }) => workflowService.getSystemInfo({}))),
-      ]);
-      return {
-        ok: postgres && reachesTemporal && worker.getState() === 'RUNNING',
-        postgres,
-        temporal: reachesTemporal,
-      };
+      const servers = await presence.health();
+      return { ok: servers.postgres && servers.temporal && worker.getState() === 'RUNNING', ...servers };
     },
   };
 }

@@ -1,6 +1,6 @@
 import type { DeployReport, NextTick, PipelineInfo } from '../../core/api/reports.js';
 import { commandLine, respell } from '../shell.js';
-import { bold, text, yellow, type Text } from '../text.js';
+import { bold, red, text, yellow, type Text } from '../text.js';
 import { ranges } from './keys.js';
 import { count, fields, hint, indent, inState, paragraphs, present, table } from './layout.js';
 import { moment } from './time.js';
@@ -16,6 +16,7 @@ export function pipelines(list: PipelineInfo[]): Text[] {
       schedule: ({ schedule }) =>
         schedule?.cron === 'upstream' ? 'follows upstream' : (schedule?.cron ?? 'by hand'),
       'next tick'({ schedule }) {
+        if (schedule?.lost) return red('none: the schedule is gone from Temporal');
         if (schedule?.paused) return inState('paused');
         return schedule?.next[0] ? tick(schedule.next[0], schedule.zone) : null;
       },

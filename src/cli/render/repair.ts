@@ -8,7 +8,7 @@ import type {
 } from '../../core/api/reports.js';
 import { labelOf } from '../../core/define/members.js';
 import { groupBy } from '../../core/group-by.js';
-import { plural, withInstants } from '../../core/text.js';
+import { plural, someOf, withInstants } from '../../core/text.js';
 import { commandLine, respell } from '../shell.js';
 import { bold, green, red, text, type Text } from '../text.js';
 import { byRemark, places, skipped } from './keys.js';
@@ -29,8 +29,11 @@ const FINDINGS: Record<Finding['kind'], string> = {
 export function check({ ok, problems, fixes }: CheckReport, statuses: PipelineStatus[] = []): Text[] {
   if (ok)
     return [text`${green('All is well:')} nothing that the schedules owe is overdue, failed or missing.`];
+  const lost = problems.filter(({ kind }) => kind === 'schedule_lost').map(({ pipeline }) => pipeline);
+  const ofPartitions = problems.filter(({ kind }) => kind !== 'schedule_lost');
   return paragraphs(
-    ...groupBy(problems, ({ pipeline }) => pipeline).map(([pipeline, found]) => [
+    lost.length > 0 && [red(`Schedules that are gone from Temporal: ${someOf(lost, 10)}`)],
+    ...groupBy(ofPartitions, ({ pipeline }) => pipeline).map(([pipeline, found]) => [
       text`${bold(pipeline)}: ${red(plural(found.length, 'problem'))}`,
       ...indent(statuses.filter((status) => status.pipeline === pipeline).flatMap(memberSums)),
       ...indent(byRemark(found, ({ message }) => withInstants(message, instant))),

@@ -10,6 +10,7 @@ import type { Attribution } from '../../core/api/request.js';
 import { iso } from '../../core/text.js';
 import { workflowIds } from '../../protocol.js';
 import { findBackfill, type BackfillRow } from '../../store/backfills.js';
+import { isReadOnly } from '../../store/connection/outage.js';
 import { eventsOfBackfill } from '../../store/events.js';
 import { countRuns, listBackfills, type RunCounts } from '../../store/progress.js';
 import { readStages } from '../../store/stages.js';
@@ -110,10 +111,17 @@ async function show(project: Project, id: string): Promise<BackfillDetails> {
   const forecast =
     row.state === 'active' && (await estimate(db, { work: id, now: row.now, startsAt: row.startsAt, live }));
   const resumesAt = Math.max(0, ...counts.active.map(({ resumeAt }) => resumeAt ?? 0));
+  const summary = await summarize(project, row, counts);
+  const workers = await countWorkers(db);
+  // A worker can't record this wait, nor even that it is there.
+  if (summary.state === 'running' && workers === 0 && (await isReadOnly(db))) {
+    summary.state = 'waiting';
+    summary.waiting = { why: 'waiting for PostgreSQL: it is read-only', until: null };
+  }
   return {
-    ...(await summarize(project, row, counts)),
+    ...summary,
     finishesAt: forecast ? iso(Math.max(Date.parse(forecast.finishesAt), resumesAt)) : null,
-    workers: await countWorkers(db),
+    workers,
     active: counts.active.map(({ pipeline, key, last, member, state, step, why }) => ({
       pipeline,
       key,

@@ -8,7 +8,7 @@ import { workflowIds } from '../../protocol.js';
 import { now as readClock, type Db } from '../../store/database.js';
 import { recordEvent, type Author } from '../../store/events.js';
 import { lockSchedule, notePaused, readSchedules, writeOffTicks } from '../../store/schedules.js';
-import { prepareDatabase } from '../../project/prepare.js';
+import type { Temporal } from '../../project/temporal.js';
 import { askAllMembers } from '../../project/register.js';
 import { Redactor } from '../../core/redact.js';
 import { newestLoads } from '../../store/ledger.js';
@@ -35,14 +35,14 @@ export async function deploy(
   await readClock(db);
   await project.temporalClient();
   // A dry run is the real thing in a transaction that is rolled back, so it can't tell another story.
-  return dryRun
-    ? db.transaction((session) => apply(project, session, author, true), { rollBack: true })
-    : apply(project, db, author, false);
+  if (dryRun) return db.transaction((session) => apply(project, session, author, true), { rollBack: true });
+  return apply(project, db, author, false).finally(() => project.forget());
 }
 
 async function apply(project: Project, db: Db, author: Author, dryRun: boolean): Promise<DeployReport> {
   const { config } = project;
-  const { applySchedule, removeSchedule } = await import('../../project/schedules.js');
+  const { merged, prepareAllTargets, prepareDatabase } = await import('../../project/prepare.js');
+  const { applySchedule, deleteInTemporal, removeSchedule } = await import('../../project/schedules.js');
   const { compareZoneData } = await import('../../project/zones.js');
   const changes: string[] = [];
   const note = async (db: Db, detail: string, pipeline?: string): Promise<void> => {
@@ -52,11 +52,13 @@ async function apply(project: Project, db: Db, author: Author, dryRun: boolean):
 
   const members = await askAllMembers(config, project.db, new Redactor(project.env));
   const { warnings } = await db.transaction(async (session) => {
-    const preparation = await prepareDatabase(session, config, { by: 'deploy', dryRun, members });
-    for (const change of preparation.changes) await note(session, change);
-    return preparation;
+    const temporalOf = (given: Db): Promise<Temporal> => project.temporalAsGiven(given);
+    const ledger = await prepareDatabase(session, config, { by: 'deploy', members, temporalOf });
+    const { changes, warnings } = merged([ledger, await prepareAllTargets(session, config, dryRun)]);
+    for (const change of changes) await note(session, change);
+    return { warnings };
   });
-  const temporal = await project.temporal(db);
+  const temporal = await project.temporalAsGiven(db);
   const now = await readClock(db);
   const scheduled = config.pipelines.filter(({ schedule }) => schedule);
 
@@ -74,6 +76,9 @@ async function apply(project: Project, db: Db, author: Author, dryRun: boolean):
         next: nextTicks(pipeline, state, now, loadedUntil.get(pipeline.name)),
       });
     });
+  }
+  for (const { renamedFrom } of dryRun ? [] : config.pipelines) {
+    if (renamedFrom !== undefined) await deleteInTemporal(temporal, renamedFrom);
   }
   for (const name of (await readSchedules(db)).keys()) {
     if (scheduled.some((pipeline) => pipeline.name === name)) continue;
@@ -100,7 +105,7 @@ export async function setSchedulePaused(
   const pipeline = project.pipeline(given);
   const author = project.author(options);
   await (pipeline.followsUpstream ? pauseFollowing : pauseTicks)(project, pipeline, paused, author);
-  return (await describePipelines(project.db, [pipeline]))[0]!;
+  return (await describePipelines(project, [pipeline]))[0]!;
 }
 
 async function pauseFollowing(

@@ -18,7 +18,7 @@ export async function health(project: Project): Promise<Health> {
 
 async function reachTemporal(project: Project): Promise<boolean> {
   try {
-    const temporal = await project.temporal();
+    const temporal = await project.temporalAsGiven();
     await temporal.call(({ workflowService }) => workflowService.getSystemInfo({}));
     return true;
   } catch (error) {

@@ -9,7 +9,7 @@ import type { Attribution } from '../../core/api/request.js';
 import { iso, plural } from '../../core/text.js';
 import { commandToFill, deployedSchedule, nextTicks, type ScheduleState } from '../../core/time/ticks.js';
 import { workflowIds } from '../../protocol.js';
-import { now as readClock, type Db } from '../../store/database.js';
+import { now as readClock } from '../../store/database.js';
 import { eventsOfPipeline, recordEvent } from '../../store/events.js';
 import { deleteRecordsBefore, readRuns, readRunStatistics } from '../../store/history.js';
 import { SCHEMA_VERSION, schemaVersion } from '../../store/migrate.js';
@@ -23,32 +23,37 @@ import { readQuotaUse } from '../../store/quotas.js';
 import { readSchedules } from '../../store/schedules.js';
 import { countWorkers } from '../../store/workers.js';
 import { findAllProblems } from '../../project/problems.js';
+import { describeLoss } from '../../project/lost-schedules.js';
 import type { Project } from '../project.js';
+import { findLostSchedules } from './lost-schedules.js';
 
 const isoOrNull = (instant: number | null | undefined): string | null =>
   instant == null ? null : iso(instant);
 
-export async function list({ config, db }: Project): Promise<{ pipelines: report.PipelineInfo[] }> {
-  return { pipelines: await describePipelines(db, config.pipelines) };
+export async function list(project: Project): Promise<{ pipelines: report.PipelineInfo[] }> {
+  return { pipelines: await describePipelines(project, project.config.pipelines) };
 }
 
 /** It works before the first deploy, and before an upgrade's, too. */
 export async function describePipelines(
-  db: Db,
+  project: Project,
   pipelines: readonly Pipeline[],
 ): Promise<report.PipelineInfo[]> {
+  const { db } = project;
   const now = await readClock(db);
   if ((await schemaVersion(db)) < SCHEMA_VERSION)
     return pipelines.map((pipeline) => describePipeline(pipeline, {}, now));
   const known = await registrations(db);
   const schedules = await readSchedules(db);
   const members = await readAllMembers(db);
+  const lost = await findLostSchedules(project);
   const loadedUntil = await newestLoads(db);
   return pipelines.map((pipeline) => {
     const { name } = pipeline;
     const deployment = {
       registration: known.get(name),
       schedule: schedules.get(name),
+      isLost: lost.has(name),
       members: members.get(name),
       loadedUntil: loadedUntil.get(name),
     };
@@ -59,6 +64,7 @@ export async function describePipelines(
 interface Deployment {
   registration?: Registration | undefined;
   schedule?: ScheduleState | undefined;
+  isLost?: boolean;
   members?: string[] | undefined;
   loadedUntil?: number | undefined;
 }
@@ -68,7 +74,7 @@ function describePipeline(pipeline: Pipeline, deployment: Deployment, now: numbe
   const { registration, members = [] } = deployment;
   const hasItsSchedule = pipeline.followsUpstream
     ? registration?.follows.length
-    : (deployment.schedule ?? !pipeline.schedule);
+    : !deployment.isLost && (deployment.schedule ?? !pipeline.schedule);
   return {
     name: pipeline.name,
     unit: calendar.unit,
@@ -113,7 +119,8 @@ function describeSchedule(
     zone: schedule.zone,
     paused: schedule.paused,
     catchupWindow: formatDuration(schedule.catchupWindow),
-    next: nextTicks(pipeline, schedule, now, deployment.loadedUntil),
+    next: deployment.isLost ? [] : nextTicks(pipeline, schedule, now, deployment.loadedUntil),
+    ...(deployment.isLost && { lost: true }),
   };
 }
 
@@ -203,6 +210,11 @@ export async function check(project: Project): Promise<report.CheckReport> {
         : [];
     return [...command(gaps, '--missing --failed'), ...command(behind, '--rerun')];
   });
+  const lost = [...(await findLostSchedules(project))];
+  for (const pipeline of lost) {
+    problems.push({ pipeline, key: '', kind: 'schedule_lost', message: describeLoss([pipeline]) });
+  }
+  if (lost.length > 0) fixes.unshift('tidemark deploy');
   return { ok: problems.length === 0, problems, fixes };
 }
 

@@ -38,7 +38,15 @@ export interface PipelineInfo {
   params: Record<string, unknown> | null;
   deployed: boolean;
   /** For `schedule: 'upstream'`, that word stands for the cron. */
-  schedule: { cron: string; zone: string; catchupWindow: string; paused: boolean; next: NextTick[] } | null;
+  schedule: {
+    cron: string;
+    zone: string;
+    catchupWindow: string;
+    paused: boolean;
+    next: NextTick[];
+    /** Temporal no longer has it. `deploy` creates it again. */
+    lost?: true;
+  } | null;
 }
 
 export interface PartitionStatus {
@@ -309,8 +317,8 @@ export interface Problem {
   key: string;
   /** Set for a pipeline with `each`. */
   member?: string;
-  /** `stale`: a tick should have loaded it again, and didn't. */
-  kind: 'overdue' | 'failed' | 'missing' | 'stale' | 'partial';
+  /** `stale`: a tick should have loaded it again, and didn't. `schedule_lost` has an empty key. */
+  kind: 'overdue' | 'failed' | 'missing' | 'stale' | 'partial' | 'schedule_lost';
   message: string;
 }
 

@@ -96,8 +96,11 @@ export interface WorkerOptions extends Pick<ConnectOptions, 'config' | 'env'> {
 
 export interface WorkerHealth {
   ok: boolean;
+  /** It takes a new connection, and writes. */
   postgres: boolean;
   temporal: boolean;
+  /** What is wrong with one of them. */
+  why?: string;
 }
 
 export interface RunningWorker {

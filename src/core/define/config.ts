@@ -11,6 +11,7 @@ export interface Alert {
   kind:
     | 'deadline_missed'
     | 'tick_missed'
+    | 'schedule_lost'
     | 'run_failed'
     | 'backfill_paused'
     | 'backfill_ended'
@@ -67,6 +68,7 @@ export function defineConfig(options: ConfigOptions): Config {
   const { pipelines, alerts } = v.validate('Config', configOptions, options);
   const ordered = inDependencyOrder(pipelines);
   refuseSharedRows(ordered);
+  refuseRivalHeirs(ordered);
   return { kind: 'config', pipelines: ordered, quotas: agreedQuotas(ordered), alerts };
 }
 
@@ -120,6 +122,20 @@ function refuseSharedRows(pipelines: Pipeline[]): void {
       }
       writers.set(table, [...others, { pipeline, output }]);
     }
+  }
+}
+
+function refuseRivalHeirs(pipelines: Pipeline[]): void {
+  const names = new Set(pipelines.map(({ name }) => name));
+  const heirs = new Map<string, string>();
+  for (const { name, renamedFrom } of pipelines) {
+    if (renamedFrom === undefined) continue;
+    const subject = `Pipeline '${name}': renamedFrom`;
+    if (names.has(renamedFrom))
+      throw new InputError(`${subject}: Expected a former name, but '${renamedFrom}' is still in the config`);
+    if (heirs.has(renamedFrom))
+      throw new InputError(`${subject}: '${heirs.get(renamedFrom)}' is renamed from '${renamedFrom}' too`);
+    heirs.set(renamedFrom, name);
   }
 }
 

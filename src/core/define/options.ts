@@ -71,6 +71,7 @@ const givenOptions = v.options({
   afterPrevious: z.boolean().default(false),
   availableFor: v.positiveDuration.optional(),
   snapshot: z.boolean().default(false),
+  renamedFrom: v.name.optional(),
   version: z.int32().min(0).default(1),
   estimate: v
     .options({ requests: z.number().min(0).optional(), duration: v.duration.optional() })
@@ -175,6 +176,7 @@ function settingsOf(given: Given): Settings {
     after: dependencies.map(({ upstream }) => upstream),
     afterPrevious: given.afterPrevious,
     dependencies,
+    renamedFrom: given.renamedFrom,
     version: given.version,
     estimate: given.estimate,
   };

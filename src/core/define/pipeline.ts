@@ -72,6 +72,8 @@ export interface PipelineOptions<
   snapshot?: boolean;
   /** Raise it to mark what is loaded as stale. Default: 1. */
   version?: number;
+  /** Its former name. `deploy` carries that pipeline's ledger, record and schedule over. */
+  renamedFrom?: string;
   /** What one run costs. Plans use it until the ledger knows better. */
   estimate?: { requests?: number; duration?: string };
 }
@@ -233,6 +235,7 @@ export interface Pipeline {
   readonly afterPrevious: boolean;
   readonly dependencies: readonly Dependency[];
   readonly version: number;
+  readonly renamedFrom: string | undefined;
   readonly estimate: { readonly requests?: number; readonly duration?: number };
   readonly steps: readonly Step[];
   /** Empty for a pipeline that ends with `run`. */

@@ -11,7 +11,8 @@ interface Greeted {
 
 /** One connection to PostgreSQL, or to a pooler in front of it. */
 export class Connection extends pg.Client {
-  #backend: number | undefined;
+  /** The server's process that serves it, once it is identified. */
+  backend = 0;
 
   constructor(private readonly config: pg.ClientConfig = {}) {
     // Set here, since on the pool it would also limit the wait for a free connection.
@@ -20,14 +21,13 @@ export class Connection extends pg.Client {
     this.on('error', () => {});
   }
 
-  /** Learns which of the server's processes serves it. */
   async identify(): Promise<void> {
     const { rows } = await this.query<{ pid: number }>('select pg_catalog.pg_backend_pid() as pid');
-    this.#backend = rows[0]!.pid;
+    this.backend = rows[0]!.pid;
   }
 
   get isPooled(): boolean {
-    return this.#backend !== (this as unknown as Greeted).processID;
+    return this.backend !== (this as unknown as Greeted).processID;
   }
 
   /** Refuses a pooler that passes sessions from client to client, by leaving a mark and looking for it from two sides. */
@@ -55,7 +55,7 @@ export class Connection extends pg.Client {
 
   /** Ends the session even in the middle of a statement, which closing the socket does only late, if at all. */
   async terminate(): Promise<void> {
-    await this.#beside((other) => other.query('select pg_terminate_backend($1)', [this.#backend])).catch(
+    await this.#beside((other) => other.query('select pg_terminate_backend($1)', [this.backend])).catch(
       () => {},
     );
     // Only now, or a pooler could have given the process to another client.

@@ -24,5 +24,6 @@ begin
   -- A backfill's workflow bounds it too, but runs that were parked may all come back at once.
   if ahead.in_backfill >= (b.stages -> r.stage ->> 'concurrency')::integer then return 'place'; end if;
   if ahead.in_pipeline >= (select concurrency from _tidemark.pipelines where name = r.pipeline) then return 'slot'; end if;
+  if ahead.in_pipeline > 0 and ahead.in_pipeline >= _tidemark.room_for(r.pipeline) then return 'slot'; end if;
   return null;
 end $$;

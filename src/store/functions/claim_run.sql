@@ -41,10 +41,12 @@ begin
 
   if blocker = 'cancel' then
     perform _tidemark.end_run(p_run, 'cancelled', null);
+  elsif a.reported_at is null and a.blame is not null then
+    perform _tidemark.end_run(p_run, 'failed', format('%s: %s', a.step, a.blame));
   elsif a.lost >= p_max_lost then
     perform _tidemark.end_run(p_run, 'failed',
       format('%s: lost its worker or its database connection %s times in a row', a.step, a.lost));
-  elsif w.resume_at > clock_timestamp() + interval '100 milliseconds' and w.kind <> 'upstream' then
+  elsif w.resume_at > clock_timestamp() + interval '100 milliseconds' and w.kind not in ('upstream', 'lock') then
     null; -- A spare wake must not cut a timer short.
   elsif blocker is not null then
     update _tidemark.attempts set scheduled_at = coalesce(p_scheduled_at, scheduled_at), lost = a.lost where run = p_run;
@@ -56,7 +58,7 @@ begin
     end if;
     update _tidemark.attempts
     set number = number + 1, scheduled_at = coalesce(p_scheduled_at, scheduled_at), reported_at = null, lost = a.lost,
-      lease_until = clock_timestamp() + p_lease, woken_at = null, signature = p_definition ->> 'signature',
+      lease_until = clock_timestamp() + p_lease, woken_at = null, blame = null, signature = p_definition ->> 'signature',
       step = p_definition -> 'steps' ->> cardinality(results)
     where run = p_run;
     delete from _tidemark.waits where run = p_run;

@@ -9,6 +9,9 @@ begin
   if w.kind in ('pause', 'turn', 'slot', 'place') then return _tidemark.blocker(r) is distinct from w.kind; end if;
   if exists (select from _tidemark.backfills where id = r.backfill and state = 'cancelling') then return true; end if;
   if w.kind = 'worker' then return _tidemark.has_worker(r, null); end if;
+  if w.kind = 'lock' then
+    return not string_to_array(w.mark, ',') <@ array(select virtualxid from pg_locks where locktype = 'virtualxid');
+  end if;
   -- The first release's waits for an upstream have no mark.
   return w.kind = 'upstream' and (w.mark is null or w.mark <> _tidemark.upstream_mark(w.awaits));
 end $$;

@@ -23,6 +23,8 @@ export const Freshness: FC<{ view: PipelineView }> = ({ view }) => {
 export const Problems: FC<{ view: PipelineView }> = ({ view: { info, problems, member } }) => {
   const newest = problems.at(-1);
   if (!newest) return <></>;
+  // Until a deploy has mended that, gaps would only come again.
+  if (newest.kind === 'schedule_lost') return <Notice tone="bad">{newest.message}</Notice>;
   const members = someMembers(problems.filter(({ key }) => key === newest.key));
   let room = CHARACTERS_IN_A_LINK;
   const labels = problems

@@ -1,0 +1,104 @@
+// A project lives in one database and one Temporal namespace. Either can be mistaken for another.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { InputError } from '../core/errors.js';
+import { plural, someOf } from '../core/text.js';
+import { SECOND } from '../core/time/duration.js';
+import { unfinishedBackfills } from '../store/backfills.js';
+import type { Db, Session } from '../store/database.js';
+import { isServed, isSettled, readHome, renewProjectId, saveHome, type Place } from '../store/home.js';
+import { isCopy } from './copies.js';
+import type { Preparation } from './prepare.js';
+import type { Registrar } from './register.js';
+import type { Temporal } from './temporal.js';
+
+/** Long enough for workers to notice a wipe or an outage, and for killed ones to count as gone. */
+const WORKERS_PATIENCE = 15 * SECOND;
+
+export function describePlace({ namespace, address }: Place): string {
+  return `namespace '${namespace}' at ${address}`;
+}
+
+/** Whether it is the home itself, or what a wipe has left in its place. */
+export function isInPlaceOf(home: Place, here: Place): boolean {
+  return home.id === here.id || describePlace(home) === describePlace(here);
+}
+
+function notHome(home: Place, here: Place): InputError {
+  return new InputError(
+    `This project's workflows and schedules are in Temporal's ${describePlace(home)}, not in ${describePlace(here)}. ` +
+      'Correct TEMPORAL_ADDRESS and TEMPORAL_NAMESPACE. ' +
+      "To move it, or a copy of it, stop this database's workers and run 'tidemark deploy'.",
+  );
+}
+
+/** Ties the database to this Temporal, or refuses. A copy of a database that is in use gets an id of its own. */
+export async function settleHome(session: Session, temporal: Temporal, by: Registrar): Promise<Preparation> {
+  const report: Preparation = { changes: [], warnings: [] };
+  const { home } = await readHome(session);
+  const here = await temporal.place();
+
+  if (!home && by === 'worker') await requireItsBackfills(session, temporal, here);
+  if (home && home.id !== here.id) {
+    if (by === 'worker' && !isInPlaceOf(home, here) && (await isSettled(session))) throw notHome(home, here);
+    await requireVacated(session, home, here);
+    report.changes.push(describeMove(home, here));
+  }
+  if (home?.id !== here.id) await saveHome(session, here);
+
+  if (await isCopy(session, temporal)) {
+    const id = await renewProjectId(session);
+    report.changes.push(
+      `Give this database the project id ${id}, since another's workers serve ${temporal.project}`,
+    );
+  }
+  if (report.changes.length > 0) report.warnings.push(...(await warnOfBackfills(session)));
+  return report;
+}
+
+/** For a client that is about to change something. */
+export async function requireHome(db: Db, temporal: Temporal, home: Place | null): Promise<void> {
+  const here = await temporal.place();
+  if (home && !isInPlaceOf(home, here)) throw notHome(home, here);
+  if (await isCopy(db, temporal)) {
+    throw new InputError(
+      `This database is a copy: another's workers serve the project ${temporal.project}. ` +
+        "Correct DATABASE_URL, or run 'tidemark deploy' to make it a project of its own.",
+    );
+  }
+}
+
+export function describeMove(home: Place, here: Place): string {
+  return isInPlaceOf(home, here)
+    ? `Start afresh in Temporal's ${describePlace(here)}, which has been wiped`
+    : `Move the project from Temporal's ${describePlace(home)} to ${describePlace(here)}`;
+}
+
+/** The first release kept no home, so its workflows have to vouch for this one. */
+async function requireItsBackfills(db: Db, temporal: Temporal, here: Place): Promise<void> {
+  const launched = (await unfinishedBackfills(db)).filter(({ launched }) => launched);
+  if (launched.length === 0) return;
+  for (const backfill of launched) if (await temporal.hasWorkflowOf(backfill)) return;
+  throw new InputError(
+    `Temporal's ${describePlace(here)} has none of this project's unfinished backfills. ` +
+      "Correct TEMPORAL_ADDRESS and TEMPORAL_NAMESPACE. To move the project there, run 'tidemark deploy'.",
+  );
+}
+
+async function requireVacated(db: Db, home: Place, here: Place): Promise<void> {
+  // The same server with both namespaces has had neither a wipe nor an outage.
+  const isMistake = home.address === here.address && home.namespace !== here.namespace;
+  const deadline = performance.now() + (isMistake ? 0 : WORKERS_PATIENCE);
+  while ((await isServed(db)) && (await readHome(db)).home?.id !== here.id) {
+    if (performance.now() >= deadline) throw notHome(home, here);
+    await sleep(SECOND / 4);
+  }
+}
+
+async function warnOfBackfills(db: Db): Promise<string[]> {
+  const ids = (await unfinishedBackfills(db)).map(({ id }) => id);
+  if (ids.length === 0) return [];
+  return [
+    `The workflows of ${plural(ids.length, 'unfinished backfill')} stay behind, so a worker will cancel ` +
+      `${someOf(ids)}. To go on with one: tidemark retry ID`,
+  ];
+}

@@ -1,0 +1,65 @@
+// What a worker does to the database and the targets before it takes work.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from 'pino';
+import { Targets } from '../../activities/isolation/targets.js';
+import type { Config } from '../core/define/config.js';
+import type { Query } from '../core/define/context.js';
+import type { Pipeline } from '../core/define/pipeline.js';
+import { causesOf, describeError, InputError } from '../core/errors.js';
+import type { Timing } from '../core/timing.js';
+import { prepareTargets, type Preparation } from '../project/prepare.js';
+import { lock, type Database, type Session } from '../store/database.js';
+import { registrations } from '../store/pipelines.js';
+
+export function logPreparation(logger: Logger, { changes, warnings }: Preparation): void {
+  for (const change of changes) logger.info(change);
+  for (const warning of warnings) logger.warn(warning);
+}
+
+/** A target that is down holds up only its own pipeline. */
+export async function openTargets(
+  config: Config,
+  db: Database,
+  logger: Logger,
+  timing: Timing,
+): Promise<Targets> {
+  const targets = new Targets(async (pipeline) => {
+    try {
+      logPreparation(logger, await underDeployLock(db, (query) => prepareTargets(pipeline, query, false)));
+    } catch (error) {
+      logger.error({ pipeline: pipeline.name }, `its runs wait for ${describeError(error)}`);
+      throw error;
+    }
+  }, timing);
+
+  // Where no deploy has checked the config, a mistake in it is the worker's to report.
+  const known = await registrations(db);
+  const refuseMistake = ({ name }: Pipeline, error: unknown): void => {
+    if (known.get(name)?.isDeployed || !causesOf(error).some((cause) => cause instanceof InputError)) return;
+    throw new InputError(`Pipeline '${name}': ${describeError(error)}`);
+  };
+  const all = config.pipelines.map((pipeline) =>
+    targets.ready(pipeline).catch((error: unknown) => refuseMistake(pipeline, error)),
+  );
+  await Promise.race([Promise.all(all), sleep(timing.startPatience, undefined, { ref: false })]);
+  return targets;
+}
+
+/** Begins the transaction only at the first query, so that a target outside PostgreSQL holds nothing while it hangs. */
+async function underDeployLock<T>(db: Database, work: (query: Query) => Promise<T>): Promise<T> {
+  let session: Promise<Session> | undefined;
+  let transaction: Promise<T> | undefined;
+  const begin = (lend: (session: Session) => void, fail: (error: unknown) => void): void => {
+    transaction = db.transaction(async (begun) => {
+      await lock(begun, 'deploy');
+      lend(begun);
+      return result;
+    });
+    transaction.catch(fail);
+  };
+  const query: Query = async (text, values) =>
+    (await (session ??= new Promise(begin))).plainQuery(text, values);
+  const result = work(query);
+  await result.catch(() => {});
+  return transaction ?? result;
+}
