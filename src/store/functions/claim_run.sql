@@ -57,7 +57,9 @@ begin
       perform _tidemark.take_turns(r, (p_definition ->> 'batch')::integer);
     end if;
     update _tidemark.attempts
-    set number = number + 1, scheduled_at = coalesce(p_scheduled_at, scheduled_at), reported_at = null, lost = a.lost,
+    -- Random, since an attempt may outlive a restore and meet another run with its id.
+    set number = floor(random() * 2 ^ 31),
+      scheduled_at = coalesce(p_scheduled_at, scheduled_at), reported_at = null, lost = a.lost,
       lease_until = clock_timestamp() + p_lease, woken_at = null, blame = null, signature = p_definition ->> 'signature',
       step = p_definition -> 'steps' ->> cardinality(results)
     where run = p_run;
