@@ -33,7 +33,7 @@ export type {
   Stored,
 } from './core/define/pipeline.js';
 export { quota } from './core/define/quota.js';
-export type { Quota, QuotaOptions } from './core/define/quota.js';
+export type { Quota, QuotaOptions, RefusalReader, RefusalVerdict } from './core/define/quota.js';
 export type * from './core/api/reports.js';
 export type * from './core/api/request.js';
 export type { Unit } from './core/time/units.js';

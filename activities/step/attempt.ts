@@ -6,6 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Context } from '@temporalio/activity';
 import { LIMITS } from '../../src/core/limits.js';
 import type { PartitionRef } from '../../src/core/plan/dependencies.js';
+import { Journal } from './journal.js';
 import type { LedgerView } from '../../src/core/plan/ledger-view.js';
 import { extentOf } from '../../src/core/plan/selection.js';
 import { truncate } from '../../src/core/text.js';
@@ -42,7 +43,10 @@ export class Attempt implements Owner {
   /** The span's partitions, oldest first. */
   readonly periods: Period[];
   readonly span: Span;
+  /** The engine's lines. Its warnings and errors are stored with the step's own. */
   readonly log: Log;
+  readonly stepLog: Log;
+  readonly journal: Journal;
   requests = 0;
   /** What this attempt has taken from each quota. */
   readonly spent = new Map<string, number>();
@@ -80,9 +84,14 @@ export class Attempt implements Owner {
       run: input.run,
       backfill: claim.backfill,
     };
-    this.log = logTo((level, message, fields) =>
-      dependencies.logger[level]({ ...fields, ...about }, message),
-    );
+    this.journal = new Journal(dependencies, input.run, this.step.name);
+    const logStoring = (stored: (keyof Log)[]): Log =>
+      logTo((level, message, fields) => {
+        dependencies.logger[level]({ ...fields, ...about }, message);
+        if (stored.includes(level)) this.journal.add(level, message, fields);
+      });
+    this.log = logStoring(['warn', 'error']);
+    this.stepLog = logStoring(['debug', 'info', 'warn', 'error']);
 
     // A step may have any number of requests and queries listening.
     setMaxListeners(0, this.stopped, this.signal);
@@ -144,6 +153,7 @@ export class Attempt implements Owner {
     const result = await Promise.race([this.dependencies.watch.run(this, work), stop]);
     // Code that has blocked the event loop returns before any timer can notice.
     this.#holdsLease();
+    await this.journal.flush();
     this.stopped.throwIfAborted();
     return result as T;
   }
@@ -179,6 +189,7 @@ export class Attempt implements Owner {
     clearTimeout(this.#deadline);
     this.#abort(ENDED);
     this.dependencies.watch.remove(this);
+    await this.journal.flush();
     if (this.#directory) await rm(await this.#directory, { recursive: true, force: true });
   }
 

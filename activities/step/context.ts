@@ -6,7 +6,7 @@ import { requireInTime } from './expiry.js';
 import type { Source } from './fetch.js';
 
 export function contextFor(attempt: Attempt, source: Source, params: unknown): StepContext {
-  const { pipeline, claim, step, span, signal, log, dependencies } = attempt;
+  const { pipeline, claim, step, span, signal, stepLog, dependencies } = attempt;
   // What is left of a span is other work than the whole of it, so it must not share an idempotency key.
   const part = claim.isWhole ? '' : `-${span.first.key}-${span.last.key}`;
   const context: Omit<StepContext, 'partition'> = {
@@ -28,7 +28,7 @@ export function contextFor(attempt: Attempt, source: Source, params: unknown): S
       const options = { readOnly: true, rollBack: true, signal };
       return attempt.dataDb.transaction((session) => session.plainQuery(text, values), options);
     },
-    log,
+    log: stepLog,
     signal,
   };
   return withPartition(context, pipeline.batch !== undefined);

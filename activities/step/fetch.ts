@@ -9,7 +9,7 @@ import { requireInTime } from './expiry.js';
 import { followRedirects, onSent, readRequest, type Outgoing } from './http.js';
 import { Meter } from './meter.js';
 import { Replay } from './replay.js';
-import { holdBack, Throttled } from './throttle.js';
+import { Throttled } from './throttle.js';
 
 /** How long an attempt that has stopped waits for its requests in flight. */
 const SETTLING = 10 * SECOND;
@@ -17,13 +17,13 @@ const SETTLING = 10 * SECOND;
 /** A step's way out to its source: every request is charged, and successful answers are kept. */
 export class Source {
   readonly replay: Replay;
-  readonly #meter: Meter;
+  readonly meter: Meter;
   readonly #inFlight = new Set<Promise<unknown>>();
   /** Requests that got a 5xx, a network error or no answer, and haven't succeeded since. */
   readonly #failing = new Set<string>();
 
   constructor(private readonly attempt: Attempt) {
-    this.#meter = new Meter(attempt);
+    this.meter = new Meter(attempt);
     this.replay = new Replay(attempt);
   }
 
@@ -37,7 +37,7 @@ export class Source {
   spend(quotas: readonly Quota[], amount = 1): Promise<void> {
     const { trail } = this.replay;
     trail.end(trail.begin(quotas));
-    return this.#track(this.#meter.charge(quotas, amount).then(() => void (this.attempt.requests += amount)));
+    return this.#track(this.meter.charge(quotas, amount).then(() => void (this.attempt.requests += amount)));
   }
 
   async settle(): Promise<void> {
@@ -81,14 +81,13 @@ export class Source {
   async #send({ url, method, headers, body, init }: Outgoing, quotas: readonly Quota[]): Promise<Response> {
     const { attempt } = this;
     init.signal?.throwIfAborted();
-    const grant = await this.#meter.charge(quotas, 1);
+    const charge = await this.meter.charge(quotas, 1);
     await requireInTime(attempt);
     attempt.requests++;
 
     // A slow DNS lookup or handshake can use up the margin, and the source counts from arrival.
     const recount = (): void => {
-      if (!grant || quotas.every(({ margin }) => performance.now() - grant.askedAt < margin / 2)) return;
-      void this.#track(postdateGrant(attempt.db, grant));
+      if (charge && performance.now() >= charge.lateAt) void this.#track(postdateGrant(attempt.db, charge.grant));
     };
     const signal = init.signal ? AbortSignal.any([init.signal, attempt.signal]) : attempt.signal;
     const response = await onSent(recount, () =>
@@ -99,7 +98,7 @@ export class Source {
 
     const throttled = new Throttled(refusal, quotas, attempt);
     attempt.stop(throttled);
-    await holdBack(attempt, throttled);
+    await this.meter.hold(throttled.quotas, throttled.ms);
     await response.body?.cancel();
     throw throttled;
   }

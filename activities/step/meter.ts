@@ -1,12 +1,16 @@
-import { SECOND } from '../../src/core/time/duration.js';
+import { allowance, budgetOf, uniqueQuotas, type Quota } from '../../src/core/define/quota.js';
 import { PermanentError } from '../../src/core/errors.js';
-import { allowance, type Quota } from '../../src/core/define/quota.js';
 import { quote } from '../../src/core/text.js';
-import { requestGrant, type Grant, type Refusal } from '../../src/store/quotas.js';
-import type { Attempt } from './attempt.js';
+import { SECOND } from '../../src/core/time/duration.js';
+import type { AttemptId } from '../../src/store/attempts.js';
+import type { Db } from '../../src/store/database.js';
+import { quotasInForce } from '../../src/store/quota-rules.js';
+import { holdBudgets, requestGrant, type Grant, type Payer, type Refusal } from '../../src/store/quotas.js';
 
 /** A shorter wait happens in place, since Temporal's timers are no finer than this. */
 const SHORT_WAIT = 1.5 * SECOND;
+/** How soon a step that is running notices that its quota has been deployed anew. */
+const RULES_LAST = 2 * SECOND;
 
 /** Ends an attempt so that its workflow can wait on a timer. */
 export class QuotaWait extends Error {
@@ -21,46 +25,86 @@ export class QuotaWait extends Error {
   }
 }
 
+/** Whom a meter charges: an attempt, or `try`, which has no id. */
+export interface Spender {
+  readonly db: Db;
+  readonly id: AttemptId | undefined;
+  readonly claim: { member: string; live: boolean };
+  /** What it has taken from each quota. */
+  readonly spent: Map<string, number>;
+  readonly stopped: AbortSignal;
+  stop(reason: unknown): unknown;
+  idle(ms: number): Promise<void>;
+}
+
+export interface Charge {
+  grant: Grant;
+  /** The time, on `performance.now()`, past which a request that leaves may arrive after its margin. */
+  lateAt: number;
+}
+
 /** Charges requests before they are sent: a crash may waste one, but can never exceed a limit. */
 export class Meter {
   #queue: Promise<unknown> = Promise.resolve();
+  readonly #rules = new Map<string, Quota>();
+  #rulesReadAt = -Infinity;
+  #clockAhead = 0;
 
-  constructor(private readonly attempt: Attempt) {}
+  constructor(private readonly spender: Spender) {}
+
+  get payer(): Payer {
+    const { member, live } = this.spender.claim;
+    return { member, live, now: Date.now() + this.#clockAhead };
+  }
 
   /** Charges go one at a time, so that a thousand parallel requests don't all ask the database at once. */
-  charge(quotas: readonly Quota[], amount: number): Promise<(Grant & { askedAt: number }) | undefined> {
+  charge(quotas: readonly Quota[], amount: number): Promise<Charge | undefined> {
     const charged = this.#queue.then(() => this.#charge(quotas, amount));
     // Any failure ends the attempt, so that a step can't catch it and carry on without its requests.
-    this.#queue = charged.catch((error: unknown) => this.attempt.stop(error));
+    this.#queue = charged.catch((error: unknown) => this.spender.stop(error));
     return charged;
   }
 
-  async #charge(
-    quotas: readonly Quota[],
-    amount: number,
-  ): Promise<(Grant & { askedAt: number }) | undefined> {
-    const { attempt } = this;
-    attempt.stopped.throwIfAborted();
-    refuseImpossible(quotas, amount, attempt.claim.live);
+  /** Holds back everyone who shares these budgets. */
+  async hold(quotas: readonly Quota[], ms: number): Promise<void> {
+    const budgets = (await this.inForce(quotas)).map((rule) => budgetOf(rule, this.payer.member));
+    if (budgets.length > 0) await holdBudgets(this.spender.db, budgets, ms);
+  }
+
+  /** The quotas as they are deployed, which the worker's config may not be. */
+  async inForce(quotas: readonly Quota[]): Promise<Quota[]> {
+    if (quotas.length === 0) return [];
+    const isStale = performance.now() - this.#rulesReadAt > RULES_LAST;
+    if (isStale || quotas.some(({ name }) => !this.#rules.has(name))) {
+      const read = await quotasInForce(this.spender.db, uniqueQuotas([...this.#rules.values(), ...quotas]));
+      for (const rule of read.quotas) this.#rules.set(rule.name, rule);
+      this.#rulesReadAt = performance.now();
+      this.#clockAhead = read.now - Date.now();
+    }
+    return quotas.map(({ name }) => this.#rules.get(name)!);
+  }
+
+  async #charge(named: readonly Quota[], amount: number): Promise<Charge | undefined> {
+    const { spender } = this;
+    spender.stopped.throwIfAborted();
+    const quotas = await this.inForce(named);
+    refuseImpossible(quotas, amount, spender.claim.live);
     if (quotas.length === 0 || amount === 0) return undefined;
 
-    for (let yielded = 0; ;) {
-      const askedAt = performance.now();
-      const answer = await requestGrant(attempt.db, attempt.id, quotas, amount);
+    for (let yielded = 0; ; ) {
+      const lateAt = performance.now() + Math.min(...quotas.map(({ margin }) => margin)) / 2;
+      const answer = await requestGrant(spender.db, spender.id, quotas, this.payer, amount);
       if ('numbers' in answer) {
-        for (const { name } of quotas) attempt.spent.set(name, (attempt.spent.get(name) ?? 0) + amount);
-        return { ...answer, askedAt };
+        for (const { name } of quotas) spender.spent.set(name, (spender.spent.get(name) ?? 0) + amount);
+        return { grant: answer, lateAt };
       }
       // The live run that this one gives way to may need its slot too.
       if (answer.cause === 'live') yielded += answer.waitMs;
       if (Math.max(answer.waitMs, yielded) > SHORT_WAIT) {
-        throw new QuotaWait(
-          quotas.find(({ name }) => name === answer.quota)!,
-          answer,
-          amount,
-        );
+        const quota = quotas.find((rule) => budgetOf(rule, spender.claim.member) === answer.budget)!;
+        throw new QuotaWait(quota, answer, amount);
       }
-      await attempt.idle(answer.waitMs);
+      await spender.idle(answer.waitMs);
     }
   }
 }

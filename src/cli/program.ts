@@ -9,6 +9,7 @@ import { addHistory } from './commands/history.js';
 import { addInit } from './commands/init.js';
 import { addAdopt, addInvalidate, addPrune } from './commands/ledger.js';
 import { addList } from './commands/list.js';
+import { addLogs } from './commands/logs.js';
 import { addQuota } from './commands/quota.js';
 import { addBackfill, addPlan, addTrigger } from './commands/run.js';
 import { addSchedule } from './commands/schedule.js';
@@ -34,7 +35,7 @@ const GROUPS: Record<string, AddCommand[]> = {
     addRetry,
     addSchedule,
   ],
-  'Inspect:': [addList, addStatus, addHistory, addQuota, addCheck],
+  'Inspect:': [addList, addStatus, addHistory, addLogs, addQuota, addCheck],
   'Repair:': [addVerify, addAdopt, addInvalidate, addPrune],
 };
 

@@ -3,8 +3,10 @@ import { loadConfig } from '../project/load-config.js';
 import { backfillHandle, backfills } from './operations/backfill.js';
 import { deploy, setSchedulePaused } from './operations/deploy.js';
 import { health } from './operations/health.js';
-import { check, history, list, prune, quotas, statistics } from './operations/inspect.js';
+import { check, history, list, prune, statistics } from './operations/inspect.js';
+import { followLogs, logs } from './operations/logs.js';
 import { plan } from './operations/plan.js';
+import { quotas, resumeQuota } from './operations/quotas.js';
 import { adopt, invalidate } from './operations/repair.js';
 import { verify } from './operations/verify.js';
 import { start } from './operations/start.js';
@@ -32,7 +34,10 @@ export async function openClient({ config, env: overrides, actor }: ConnectOptio
     resumeSchedule: (pipeline, options) => setSchedulePaused(project, pipeline, false, options),
     status: (pipeline, range) => status(project, pipeline, range),
     history: (pipeline, options) => history(project, pipeline, options),
+    logs: (pipeline, options) => logs(project, pipeline, options),
+    followLogs: (pipeline, options) => followLogs(project, pipeline, options),
     quotas: () => quotas(project),
+    resumeQuota: (name, options) => resumeQuota(project, name, options),
     check: () => check(project),
     verify: (pipeline, range) => verify(project, pipeline, range),
     adopt: (pipeline, request) => adopt(project, pipeline, request),

@@ -21,6 +21,9 @@ export const LIMITS = {
   keptBytesPerStep: 256 * MIB,
   reasonLength: 1000,
   errorLength: 2000,
+  logLinesPerRun: 1000,
+  /** Of a line's message, and of its fields as JSON. */
+  logLength: 4000,
   /** Attempts in a row that end with a lost worker or database connection. */
   lostAttempts: 10,
   /** A source's refusals in a row, with no new page between them. */

@@ -7,7 +7,7 @@ import { describeError, InputError } from '../core/errors.js';
 import { formatDuration, MINUTE } from '../core/time/duration.js';
 import type { Db, Session } from '../store/database.js';
 import { migrate } from '../store/migrate.js';
-import { registerQuotas } from '../store/quotas.js';
+import { registerQuotas } from '../store/quota-rules.js';
 import { settleHome } from './home.js';
 import { registerPipelines, type MemberAnswers, type Registrar } from './register.js';
 import { applyRenames } from './rename.js';
@@ -39,9 +39,9 @@ export async function prepareDatabase(
 ): Promise<Preparation> {
   const migration = { changes: await migrate(session), warnings: [] };
   const home = await settleHome(session, await temporalOf(session), by);
-  await registerQuotas(session, config.quotas);
+  const quotas = await registerQuotas(session, config.quotas, by);
   const renaming = await applyRenames(session, config, by);
-  return merged([migration, home, renaming, await registerPipelines(session, renaming.ready, by, members)]);
+  return merged([migration, home, renaming, await registerPipelines(session, renaming.ready, by, members), quotas]);
 }
 
 /** For `deploy`, which changes all or nothing. */

@@ -111,7 +111,8 @@ export interface Awaited {
 export interface Pause {
   wait: 'quota' | 'retry' | 'source' | 'upstream' | 'lock' | 'target' | 'database';
   why: string;
-  ms: number;
+  /** Without it, the run waits until it is woken. */
+  ms: number | undefined;
   counters: StepCounters;
   keepAnswers: boolean;
   /** It waits for something that concerns only its member, so other members' runs may start meanwhile. */

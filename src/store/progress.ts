@@ -71,16 +71,26 @@ export interface UnfinishedStage {
   backfill: string;
   stage: number;
   remaining: number;
-  /** Requests that its unfinished runs have made already. */
+  byMember: MemberBacklog[];
+}
+
+export interface MemberBacklog {
+  member: string;
+  runs: number;
+  /** Requests that those runs have made already. */
   requests: number;
 }
 
 export function unfinishedStages(db: Db): Promise<UnfinishedStage[]> {
   return db.query(
-    `select backfill, stage, count(*) as remaining, sum(requests) as requests
-     from _tidemark.runs
-     where backfill = any (array(select id from _tidemark.backfills where state = 'active' and ended_at is null))
-       and ended_at is null
+    `select backfill, stage, sum(runs) as remaining,
+       json_agg(json_build_object('member', member, 'runs', runs, 'requests', requests)) as "byMember"
+     from (
+       select backfill, stage, member, count(*) as runs, sum(requests) as requests
+       from _tidemark.runs
+       where backfill = any (array(select id from _tidemark.backfills where state = 'active' and ended_at is null))
+         and ended_at is null
+       group by backfill, stage, member) of_members
      group by backfill, stage order by backfill, stage`,
   );
 }

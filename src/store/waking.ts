@@ -3,11 +3,13 @@
 import type { Awaited } from './attempts.js';
 import { BACKFILL_COLUMNS, type BackfillRow } from './backfills.js';
 import type { Db } from './database.js';
+import { moveLines } from './quota-line.js';
 
 const NOT_JUST_WOKEN = `coalesce(woken_at, '-infinity') < clock_timestamp() - interval '5 seconds'`;
 
 /** The names of their workflows. */
 export async function takeRunsToWake(db: Db): Promise<string[]> {
+  await moveLines(db);
   const rows = await db.query<{ workflow: string }>(
     `update _tidemark.attempts set woken_at = clock_timestamp()
      where run = any (array(

@@ -41,7 +41,7 @@ export function upkeepChores(dependencies: Dependencies, temporal: Temporal): Ch
     {
       name: 'prune grants',
       every: 10 * MINUTE,
-      work: () => Promise.all(config.quotas.map((quota) => pruneGrants(db, quota))),
+      work: () => pruneGrants(db),
     },
   ];
 }

@@ -3,7 +3,7 @@ import { quota } from 'tidemark';
 import { expect, onTestFinished, test } from 'vitest';
 import { Window } from '../../dist/src/core/plan/forecast.js';
 import { Database } from '../../dist/src/store/database.js';
-import { timeUntilRoom } from '../../dist/src/store/quotas.js';
+import { budgetForSql } from '../../dist/src/store/quotas.js';
 import { startProject } from '../support/project.js';
 
 test("the database finds room for a request exactly when counting the window's grants does", async () => {
@@ -55,10 +55,11 @@ test("the database finds room for a request exactly when counting the window's g
       const window = new Window(api, grants);
       let expected = now;
       while (window.roomAt(expected, live) < amount) expected = window.nextFreeAt;
-      const before = Date.now();
-      const wait = await timeUntilRoom(db, api, live, amount);
-      expect(wait).toBeLessThanOrEqual(Math.max(expected - before + 1, 0));
-      expect(wait).toBeGreaterThanOrEqual(expected - Date.now() - 1);
+      const [{ at }] = await db.query(
+        'select _tidemark.room_at(json_populate_record(null::_tidemark.quota, $1), $2, $3) as at',
+        [budgetForSql(api, { member: '', live, now }), live, amount],
+      );
+      expect(Math.max(at ?? now, now)).toBe(expected);
     },
   );
   await fc.assert(property, { seed: 4 });

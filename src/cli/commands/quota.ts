@@ -1,14 +1,30 @@
 import type { Command } from 'commander';
-import { addCommand } from '../command.js';
+import type { Attribution } from '../../core/api/request.js';
+import { addCommand, collect, needlessYes, reasonOption } from '../command.js';
 import type { Session } from '../session.js';
 
+const RESUMING = { 'End a pause of days': 'quota resume billing_api --reason "a wrong Retry-After"' };
+
 export function addQuota(program: Command, session: Session): void {
-  addCommand(program, 'quota', {
+  const quota = addCommand(program, 'quota', {
     summary: 'Show what each quota has left',
-    details: 'It also says when more frees up, and whether a 429 is holding everyone back.',
-    examples: { 'See why a backfill is waiting': 'quota' },
+    details: 'It also says when more frees up, and whether the source has asked for a pause.',
+    examples: { 'See why a backfill is waiting': 'quota', ...RESUMING },
   }).action(async () => {
     const report = await (await session.connect()).quotas();
     await session.report(report, (render) => render.quotas(report.quotas));
   });
+
+  addCommand(quota, 'resume <name>', {
+    summary: 'End the pause that its source asked for',
+    details: 'The runs that wait go on at once, as far as the limit allows.',
+    examples: RESUMING,
+  })
+    .option('--only <member>', 'for this member of a perMember quota; may be repeated', collect)
+    .addOption(reasonOption())
+    .addOption(needlessYes())
+    .action(async (name: string, { only, reason }: Attribution & { only?: string[] }) => {
+      const report = await (await session.connect()).resumeQuota(name, { only, reason });
+      await session.report(report, (render) => render.quotaResumed(report));
+    });
 }

@@ -1,6 +1,7 @@
 // Each renderer is a pure function from one of the engine's reports to lines of text.
 export * from './backfill.js';
 export * from './history.js';
+export * from './logs.js';
 export * from './pipelines.js';
 export * from './plan.js';
 export * from './quotas.js';

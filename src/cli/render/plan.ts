@@ -69,12 +69,14 @@ function costFields(plan: Plan): Parameters<typeof fields>[0] {
   };
 }
 
-function quotaLines({ name, limit, per, reserve, left, windows, windowCount }: QuotaForecast): Text[] {
+function quotaLines(forecast: QuotaForecast): Text[] {
+  const { name, member, limit, per, reserve, left, windows, windowCount } = forecast;
+  const whose = member === undefined ? '' : `, for each member (${member} takes longest)`;
   const reserved = reserve > 0 ? `, ${count(reserve)} kept for live runs` : '';
   const shown = windows.slice(0, WINDOWS_SHOWN);
   const width = Math.max(...shown.map(({ requests }) => count(requests).length));
   return present([
-    `${name}: ${count(left)} left of ${count(limit)} per ${per}${reserved}`,
+    `${name}${whose}: ${count(left)} left of ${count(limit)} per ${per}${reserved}`,
     ...shown.map(({ start, requests }) => `  ${count(requests).padStart(width)} from ${instant(start)}`),
     windowCount > shown.length && dim(`  … and ${plural(windowCount - shown.length, 'more window')}`),
   ]);

@@ -5,18 +5,19 @@ import {
   type StageCost,
   type Workload,
 } from '../../core/plan/forecast.js';
-import { uniqueQuotas } from '../../core/define/quota.js';
+import { NO_MEMBER } from '../../core/define/members.js';
+import { budgetOf, uniqueQuotas } from '../../core/define/quota.js';
 import type { Forecast } from '../../core/api/reports.js';
 import { unfinishedBackfills } from '../../store/backfills.js';
 import type { Db } from '../../store/database.js';
-import { unfinishedStages, recentCosts } from '../../store/progress.js';
+import { unfinishedStages, recentCosts, type MemberBacklog } from '../../store/progress.js';
+import { quotasInForce } from '../../store/quota-rules.js';
 import { readQuotaUse } from '../../store/quotas.js';
 
 interface Pending {
   stage: StageCost;
   remaining: number;
-  /** Requests that its unfinished runs have made already. */
-  requests?: number;
+  byMember: MemberBacklog[];
 }
 
 export interface Question {
@@ -41,13 +42,25 @@ export async function estimate(db: Db, { work, now, startsAt, live }: Question):
     theirs.some((quota) => quotas.some(({ name }) => name === quota.name));
   const queue = unfinished.filter(({ id, stage }) => id !== work && competes(stage));
 
-  const weigh = async ({ stage, remaining, requests = 0 }: Pending): Promise<Workload> => {
+  const inForce = (await quotasInForce(db, quotas)).quotas;
+  const weigh = async ({ stage, byMember }: Pending): Promise<Workload> => {
     const cost = expectedCost(stage, await recentCosts(db, stage.pipeline));
-    const paid = cost.requests > 0 ? requests / cost.requests : 0;
-    return { stage, cost, count: Math.max(remaining - paid, Math.min(remaining, 0.1)) };
+    const left = byMember.map(({ member, runs, requests }): [string, number] => {
+      const paid = cost.requests > 0 ? requests / cost.requests : 0;
+      return [member, Math.max(runs - paid, 0.1)];
+    });
+    const deployed = stage.quotas.map((quota) => inForce.find(({ name }) => name === quota.name) ?? quota);
+    return {
+      stage: { ...stage, quotas: deployed },
+      cost,
+      count: left.reduce((total, [, runs]) => total + runs, 0),
+      byMember: new Map(left),
+    };
   };
   const use = new Map<string, QuotaUse>();
-  for (const quota of quotas) use.set(quota.name, await readQuotaUse(db, quota, 1));
+  for (const quota of inForce) {
+    for (const [member, ofMember] of await readQuotaUse(db, quota, 1)) use.set(budgetOf(quota, member), ofMember);
+  }
   const rivals = await Promise.all(
     queue.filter((other) => other.startsAt <= Math.max(now, startsAt)).map(weigh),
   );
@@ -56,4 +69,10 @@ export async function estimate(db: Db, { work, now, startsAt, live }: Question):
     ...forecast({ work: await Promise.all(own.map(weigh)), rivals, use, now, startsAt, live }),
     queue: queue.map(({ id, stage, remaining }) => ({ id, pipeline: stage.pipeline, remaining })),
   };
+}
+
+export function runsByMember(spans: readonly { member?: string | null }[]): MemberBacklog[] {
+  const runs = new Map<string, number>();
+  for (const { member } of spans) runs.set(member ?? NO_MEMBER, (runs.get(member ?? NO_MEMBER) ?? 0) + 1);
+  return [...runs].map(([member, count]) => ({ member, runs: count, requests: 0 }));
 }

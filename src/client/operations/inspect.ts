@@ -1,9 +1,8 @@
 import { formatDuration, parseDuration } from '../../core/time/duration.js';
 import { blaming } from '../../core/errors.js';
-import { Window, type QuotaUse } from '../../core/plan/forecast.js';
 import { paramsJsonSchema } from '../../core/define/params.js';
 import { quotasOf, type Pipeline } from '../../core/define/pipeline.js';
-import { uniqueQuotas, type Quota } from '../../core/define/quota.js';
+import { uniqueQuotas } from '../../core/define/quota.js';
 import type * as report from '../../core/api/reports.js';
 import type { Attribution } from '../../core/api/request.js';
 import { iso, plural } from '../../core/text.js';
@@ -19,7 +18,6 @@ import { readAllMembers } from '../../store/members.js';
 import { parseLabel, withMember } from '../../core/define/members.js';
 import { UPSTREAM } from '../../core/define/options.js';
 import { UNITS } from '../../core/time/units.js';
-import { readQuotaUse } from '../../store/quotas.js';
 import { readSchedules } from '../../store/schedules.js';
 import { countWorkers } from '../../store/workers.js';
 import { findAllProblems } from '../../project/problems.js';
@@ -149,44 +147,6 @@ export async function history(
     return withMember(record, member);
   });
   return { pipeline: name, runs, events: await eventsOfPipeline(db, name, key, limit) };
-}
-
-export async function quotas(project: Project): Promise<{ quotas: report.QuotaStatus[] }> {
-  const { config } = project;
-  const db = await project.deployedDb();
-  const describe = async (quota: Quota): Promise<report.QuotaStatus> =>
-    describeQuota(quota, await readQuotaUse(db, quota, 3), await readClock(db));
-  return { quotas: await Promise.all(config.quotas.map(describe)) };
-}
-
-const TIMELINE_STEPS = 96;
-
-function describeQuota(quota: Quota, { grants, heldUntil }: QuotaUse, now: number): report.QuotaStatus {
-  const window = new Window(quota);
-  const timeline: report.QuotaStatus['timeline'] = [];
-  for (let step = TIMELINE_STEPS, next = 0; step >= 0; step--) {
-    const at = Math.round(now - (2 * quota.per * step) / TIMELINE_STEPS);
-    for (let grant = grants[next]; grant && grant.at <= at; grant = grants[++next])
-      window.grant(grant.at, grant.amount, grant.live);
-    window.roomAt(at, true);
-    timeline.push({ at: iso(at), used: window.used });
-  }
-  return {
-    ...{
-      name: quota.name,
-      limit: quota.limit,
-      per: formatDuration(quota.per),
-      reserve: quota.reserve,
-      resets: quota.resetZone,
-    },
-    used: window.used,
-    usedByLive: window.usedByLive,
-    left: window.roomAt(now, true),
-    leftForBackfills: window.roomAt(now, false),
-    freesAt: isoOrNull(window.nextFreeAt),
-    heldUntil: heldUntil > now ? iso(heldUntil) : null,
-    timeline,
-  };
 }
 
 export async function check(project: Project): Promise<report.CheckReport> {

@@ -18,7 +18,7 @@ import { readLedger } from '../../store/ledger.js';
 import { requireDeployed } from '../../store/pipelines.js';
 import { noSuchBackfill } from '../../store/steering.js';
 import type { Project } from '../project.js';
-import { estimate } from './estimate.js';
+import { estimate, runsByMember } from './estimate.js';
 import { expandConf, parseStartTime, planRequest } from './request.js';
 
 export async function plan(
@@ -68,6 +68,7 @@ export async function plan(
   const work = stages.map(({ pipeline, concurrency, spans }) => ({
     stage: stageCost(project.pipeline(pipeline), concurrency),
     remaining: spans.length,
+    byMember: runsByMember(spans),
   }));
   const newest = liveKeys(pipeline, cause, now);
   const live =

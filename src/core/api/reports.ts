@@ -2,6 +2,9 @@
 import type { Cause } from '../define/context.js';
 import type { Unit } from '../time/units.js';
 
+export type * from './logs.js';
+export type * from './quotas.js';
+
 export type PartitionState =
   'done' | 'running' | 'waiting' | 'failed' | 'missing' | 'stale' | 'partial' | 'lost';
 export type BackfillState = 'scheduled' | 'running' | 'waiting' | 'paused' | 'done' | 'failed' | 'cancelled';
@@ -144,11 +147,14 @@ export interface PlanStage {
   otherParams: string[];
 }
 
+/** With `perMember`, the figures are those of `member`, whose budget takes the longest. */
 export interface QuotaForecast {
   name: string;
   limit: number;
   per: string;
   reserve: number;
+  perMember: boolean;
+  member?: string;
   /** What this work could use right now. */
   left: number;
   requests: number;
@@ -291,25 +297,6 @@ export interface History {
   pipeline: string;
   runs: RunRecord[];
   events: EventRecord[];
-}
-
-export interface QuotaStatus {
-  name: string;
-  limit: number;
-  per: string;
-  reserve: number;
-  /** The zone whose clock resets it. Null for a rolling window. */
-  resets: string | null;
-  used: number;
-  usedByLive: number;
-  left: number;
-  leftForBackfills: number;
-  /** When the oldest request that counts stops counting. */
-  freesAt: string | null;
-  /** Set while a 429 holds everyone back. */
-  heldUntil: string | null;
-  /** How much of the window was in use, at even steps over the last two windows. */
-  timeline: { at: string; used: number }[];
 }
 
 export interface Problem {

@@ -62,7 +62,16 @@ export interface Tidemark {
   ): Promise<report.PipelineStatus>;
   /** The default `limit` is 1,000 runs and as many events. */
   history(pipeline: Pipeline | string, options?: { key?: string; limit?: number }): Promise<report.History>;
+  /** What the steps logged, and why they were retried or failed. */
+  logs(pipeline: Pipeline | string, options?: report.LogOptions): Promise<report.Logs>;
+  /** Yields those lines, and then each new one until the signal is aborted. */
+  followLogs(
+    pipeline: Pipeline | string,
+    options?: report.LogOptions & { signal?: AbortSignal },
+  ): AsyncIterable<report.LogLine>;
   quotas(): Promise<{ quotas: report.QuotaStatus[] }>;
+  /** Ends the pause that a quota's source asked for, for all or `only` these members. The limit still holds. */
+  resumeQuota(name: string, options?: Attribution & { only?: readonly string[] }): Promise<report.QuotaResumed>;
   /** Finds overdue partitions, and failed or missing ones that a tick should have loaded. */
   check(): Promise<report.CheckReport>;
   /** Compares the tables with the ledger. The range defaults to the first to the last partition in either. */

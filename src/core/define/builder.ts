@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { StepContext } from './context.js';
-import { DAY, MINUTE, SECOND } from '../time/duration.js';
+import { DAY, HOUR, MINUTE, SECOND } from '../time/duration.js';
 import { InputError } from '../errors.js';
 import { pipelineOptions, retry, type Settings } from './options.js';
 import { mergedOutput, mergeShape, ONLY, replacedOutputs, replaceShape, type Site } from './outputs.js';
@@ -75,6 +75,12 @@ class Builder {
     if (this.steps.some((step) => step.name === name))
       throw new InputError(`${subject}: Two steps have this name`);
     const { retry, schedule, followsUpstream, calendar } = this.settings;
+    const ofMember = options.quota.find(({ perMember }) => perMember);
+    if (ofMember && !this.settings.each) {
+      throw new InputError(
+        `${subject}: quota: '${ofMember.name}' has perMember, but the pipeline has no each. Add each, or use another quota.`,
+      );
+    }
     const catchupWindow = followsUpstream ? UNITS[calendar.unit].longest : schedule?.catchupWindow;
     const step: Step = {
       name,
@@ -84,6 +90,7 @@ class Builder {
       retries: options.retry.retries ?? retry.retries ?? 2,
       retryDelay: options.retry.delay ?? retry.delay ?? 10 * SECOND,
       waitUpTo: options.waitUpTo ?? catchupWindow ?? 0,
+      pollUpTo: options.waitUpTo ?? HOUR,
     };
     return [...this.steps, step];
   }

@@ -83,7 +83,7 @@ export interface StepOptions {
   /** For one attempt, not counting its waits for quota. Default: 30m. */
   timeout?: string;
   retry?: RetryOptions;
-  /** How long a scheduled run goes on trying after `NotReady`. Default: the catchup window. */
+  /** How long a run goes on trying after `NotReady`. Default: 1h with `retryAfter`, or else the catchup window. */
   waitUpTo?: string;
 }
 
@@ -186,7 +186,9 @@ export interface Step {
   readonly timeout: number;
   readonly retries: number;
   readonly retryDelay: number;
+  /** How long it goes on after a `NotReady` without `retryAfter`, and with it. */
   readonly waitUpTo: number;
+  readonly pollUpTo: number;
 }
 
 /** One target of a pipeline. The last step returns each output's rows under its `label`. */

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { PermanentError } from '../errors.js';
 import { quote } from '../text.js';
-import { DAY, SECOND } from '../time/duration.js';
+import { DAY, formatDuration, SECOND } from '../time/duration.js';
 import { floorTo } from '../time/units.js';
 import * as v from '../validate.js';
 import { Zone } from '../time/zone.js';
@@ -16,6 +16,8 @@ export interface QuotaOptions {
   resets?: { zone: string };
   /** How long after its sending a request may reach the source. Default: 50ms and 3% of `per`, up to 5s. */
   margin?: string;
+  /** Gives each member of a pipeline's `each` a budget of its own. */
+  perMember?: boolean;
   /** Reads a refusal that the usual statuses and headers don't show. It gets a copy of each answer. */
   refusal?: RefusalReader;
 }
@@ -33,8 +35,12 @@ export interface Quota {
   readonly reserve: number;
   readonly resetZone: string | null;
   readonly margin: number;
+  readonly perMember: boolean;
   readonly refusal?: RefusalReader | undefined;
 }
+
+/** @internal The part of a quota that is data, and that `deploy` stores. */
+export type QuotaRule = Omit<Quota, 'kind' | 'refusal'>;
 
 const quotaOptions = v
   .options({
@@ -43,6 +49,7 @@ const quotaOptions = v
     reserve: z.int().min(0).default(0),
     resets: v.options({ zone: v.zone }).optional(),
     margin: v.duration.optional(),
+    perMember: z.boolean().default(false),
     refusal: z
       .custom<RefusalReader>((value) => typeof value === 'function', 'Expected a function')
       .optional(),
@@ -58,7 +65,7 @@ const quotaOptions = v
 
 export function quota(name: string, options: QuotaOptions): Quota {
   v.validate('Quota name', v.name, name);
-  const { limit, per, reserve, resets, margin, refusal } = v.validate(
+  const { limit, per, reserve, resets, margin, perMember, refusal } = v.validate(
     `Quota '${name}'`,
     quotaOptions,
     options,
@@ -70,13 +77,39 @@ export function quota(name: string, options: QuotaOptions): Quota {
     per,
     reserve,
     resetZone: resets?.zone ?? null,
-    margin: margin ?? Math.min(Math.round(50 + per * 0.03), 5 * SECOND),
+    margin: margin ?? defaultMargin(per),
+    perMember,
     refusal,
   };
 }
 
-/** How much of a window a run may use. */
-export function allowance({ limit, reserve }: Quota, live: boolean): number {
+/** @internal */
+export function ruleOf({ name, limit, per, reserve, resetZone, margin, perMember }: QuotaRule): QuotaRule {
+  return { name, limit, per, reserve, resetZone, margin, perMember };
+}
+
+/** @internal */
+export function describeRule({ limit, per, reserve, resetZone, margin, perMember }: QuotaRule): string {
+  const details = [
+    perMember && 'for each member',
+    reserve > 0 && `reserve ${reserve}`,
+    resetZone && `reset in ${resetZone}`,
+    margin !== defaultMargin(per) && `margin ${formatDuration(margin)}`,
+  ].filter(Boolean);
+  return `${limit} per ${formatDuration(per)}${details.length > 0 ? ` (${details.join(', ')})` : ''}`;
+}
+
+function defaultMargin(per: number): number {
+  return Math.min(Math.round(50 + per * 0.03), 5 * SECOND);
+}
+
+/** @internal The name that a member's requests are counted under. A quota's own name has no slash. */
+export function budgetOf({ name, perMember }: QuotaRule, member: string): string {
+  return perMember ? `${name}/${member}` : name;
+}
+
+/** @internal How much of a window a run may use. */
+export function allowance({ limit, reserve }: QuotaRule, live: boolean): number {
   return live ? limit : limit - reserve;
 }
 
@@ -89,8 +122,8 @@ function nextReset(per: number, zone: Zone, instant: number): number {
   return reset > instant ? reset : instant + nextWall - wall;
 }
 
-/** The resets on either side of an instant. The database picks among them by its own clock. */
-export function resetsAround({ per, resetZone }: Quota, instant: number): number[] {
+/** @internal The resets on either side of an instant. The database picks among them by its own clock. */
+export function resetsAround({ per, resetZone }: QuotaRule, instant: number): number[] {
   const resets: number[] = [];
   if (!resetZone) return resets;
   for (let at = instant - 3 * per; at < instant + 3 * per; resets.push(at)) {

@@ -1,6 +1,7 @@
 import { formatDuration, SECOND } from '../time/duration.js';
 import { quotasOf, type Pipeline } from '../define/pipeline.js';
-import { allowance, freesAt, uniqueQuotas, type Quota } from '../define/quota.js';
+import { NO_MEMBER, withMember } from '../define/members.js';
+import { allowance, budgetOf, freesAt, uniqueQuotas, type Quota } from '../define/quota.js';
 import type { Forecast, QuotaForecast } from '../api/reports.js';
 import { iso } from '../text.js';
 
@@ -27,16 +28,21 @@ export interface QuotaUse {
   heldUntil: number;
 }
 
+export const UNUSED: QuotaUse = { grants: [], heldUntil: 0 };
+
 export interface Workload {
   stage: StageCost;
   /** Partitions left. One that is partly fetched counts as a fraction. */
   count: number;
+  /** The same for each member. */
+  byMember: ReadonlyMap<string, number>;
   cost: RunCost & { from: Forecast['requestsFrom'] };
 }
 
 /** The time from one run's end to the start of the next in its place. */
 const HANDOVER = 100;
 const LISTED_WINDOWS = 100;
+const MOST_MOVES = 20_000;
 
 export function stageCost(pipeline: Pipeline, concurrency: number): StageCost {
   const { requests, duration = SECOND / 4 } = pipeline.estimate;
@@ -113,6 +119,7 @@ export interface Outlook {
   work: Workload[];
   /** Other backfills' work. It takes turns with this, so it delays it by no more than its own size. */
   rivals: Workload[];
+  /** By budget. */
   use: ReadonlyMap<string, QuotaUse>;
   now: number;
   startsAt: number;
@@ -120,45 +127,67 @@ export interface Outlook {
 }
 
 export function forecast({ work, rivals, use, now, startsAt, live }: Outlook): Omit<Forecast, 'queue'> {
-  const tracks = new Map(
-    uniqueQuotas(work.flatMap(({ stage }) => stage.quotas)).map((quota) => [
-      quota.name,
-      new Track(quota, use.get(quota.name) ?? { grants: [], heldUntil: 0 }, now, live),
-    ]),
-  );
+  const tracks = new Map<string, Track>();
+  function trackOf(quota: Quota, member: string): Track {
+    const budget = budgetOf(quota, member);
+    if (!tracks.has(budget)) tracks.set(budget, new Track(quota, member, use.get(budget) ?? UNUSED, now, live));
+    return tracks.get(budget)!;
+  }
+  const competing = live ? [] : rivals;
   let time = Math.max(now, startsAt);
 
-  for (const { stage, count, cost } of work.filter(({ count }) => count > 0)) {
-    const alongside = (amount: (rival: Workload) => number): number =>
-      live ? 0 : sum(rivals.map((rival) => Math.min(rival.count, count) * amount(rival)));
-    const perRun = cost.ms + HANDOVER;
-    const sharingSlots = count + alongside((rival) => Number(rival.stage.pipeline === stage.pipeline));
-    const inSlots = Math.max(Math.ceil(count / stage.concurrency), sharingSlots / stage.slots) * perRun;
-    const ends = stage.quotas.map(({ name }) => {
-      const own = Math.round(count * (cost.spent[name] ?? 0));
-      const others = Math.round(alongside((rival) => rival.cost.spent[name] ?? 0));
-      return tracks.get(name)!.play(time, own, others, inSlots);
-    });
-    time = Math.max(time + inSlots, ...ends);
+  for (const { stage, count, byMember, cost } of work.filter(({ count }) => count > 0)) {
+    const inPipeline = competing.filter((rival) => rival.stage.pipeline === stage.pipeline);
+    const sharingSlots = count + sum(inPipeline.map((rival) => Math.min(rival.count, count)));
+    const inSlots =
+      Math.max(Math.ceil(count / stage.concurrency), sharingSlots / stage.slots) * (cost.ms + HANDOVER);
+    let end = time + inSlots;
+
+    for (const quota of stage.quotas) {
+      const shares = quota.perMember ? byMember : new Map([[NO_MEMBER, count]]);
+      for (const [member, runs] of shares) {
+        const runsOf = (rival: Workload): number => (quota.perMember ? (rival.byMember.get(member) ?? 0) : rival.count);
+        const own = Math.round(runs * (cost.spent[quota.name] ?? 0));
+        const others = sum(competing.map((rival) => Math.min(runsOf(rival), runs) * (rival.cost.spent[quota.name] ?? 0)));
+        const load = { own, others: Math.round(others), unhindered: inSlots, moves: MOST_MOVES / shares.size };
+        end = Math.max(end, trackOf(quota, member).play(time, load));
+      }
+    }
+    time = end;
   }
 
+  // Of a quota's budgets, the one that ends last is the one that matters.
+  const byEnd = [...tracks.values()].sort((a, b) => b.end - a.end);
+  const slowest = (quota: Quota): Track =>
+    byEnd.find(({ report }) => report.name === quota.name) ?? trackOf(quota, NO_MEMBER);
   const sources = work.map(({ cost }) => cost.from);
   return {
     requests: Math.round(sum(work.map(({ count, cost }) => count * cost.requests))),
     requestsFrom: (['assumed', 'estimate'] as const).find((from) => sources.includes(from)) ?? 'history',
-    quotas: [...tracks.values()].map(({ report }) => report),
+    quotas: uniqueQuotas(work.flatMap(({ stage }) => stage.quotas)).map((quota) => slowest(quota).report),
     finishesAt: iso(Math.min(time, Date.UTC(9999, 0))),
   };
 }
 
-/** Follows one quota through a plan. */
+interface Load {
+  own: number;
+  others: number;
+  /** How long the requests would take if the window never filled. */
+  unhindered: number;
+  /** Large jobs go in about this many groups, so that the play stays short. */
+  moves: number;
+}
+
+/** Follows one budget through a plan. */
 class Track {
   readonly report: QuotaForecast;
+  end = 0;
   readonly #window: Window;
   #windowEnd = -Infinity;
 
   constructor(
     private readonly quota: Quota,
+    member: string,
     private readonly use: QuotaUse,
     now: number,
     private readonly live: boolean,
@@ -171,18 +200,19 @@ class Track {
       limit,
       per: formatDuration(quota.per),
       reserve,
+      perMember: quota.perMember,
       left,
       requests: 0,
       windows: [],
       windowCount: 0,
     };
+    withMember(this.report, member);
   }
 
-  /** Sends requests at the pace that would take `unhindered`, waiting when the window is full. Returns the end. */
-  play(start: number, own: number, others: number, unhindered: number): number {
+  /** Sends requests at an even pace, waiting when the window is full. Returns the end. */
+  play(start: number, { own, others, unhindered, moves }: Load): number {
     const total = own + others;
-    // Large jobs go in groups, so that the play stays short.
-    const group = Math.ceil(total / 20_000);
+    const group = Math.ceil(total / moves);
     let time = own > 0 ? Math.max(start, this.use.heldUntil) : start;
     for (let sent = 0; own > 0 && sent < total;) {
       const amount = Math.min(this.#window.roomAt(time, this.live), group, total - sent);
@@ -195,7 +225,7 @@ class Track {
       sent += amount;
       time += (amount * unhindered) / total;
     }
-    return time;
+    return (this.end = time);
   }
 
   #tally(time: number, requests: number): void {

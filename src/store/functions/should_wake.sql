@@ -8,6 +8,9 @@ begin
   if not found then return true; end if;
   if w.kind in ('pause', 'turn', 'slot', 'place') then return _tidemark.blocker(r) is distinct from w.kind; end if;
   if exists (select from _tidemark.backfills where id = r.backfill and state = 'cancelling') then return true; end if;
+  if w.kind = 'quota' then
+    return exists (select from _tidemark.quota_line where run = r.id and is_moved and due_at <= clock_timestamp());
+  end if;
   if w.kind = 'worker' then return _tidemark.has_worker(r, null); end if;
   if w.kind = 'lock' then
     return not string_to_array(w.mark, ',') <@ array(select virtualxid from pg_locks where locktype = 'virtualxid');

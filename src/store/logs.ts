@@ -1,0 +1,56 @@
+import type { LogEntry, LogLine } from '../core/api/logs.js';
+import { withMember } from '../core/define/members.js';
+import { LIMITS } from '../core/limits.js';
+import type { Db } from './database.js';
+
+/** Adds lines to a run's log, after `dropped` that never reached the database, and lets its oldest go. */
+export async function appendLogs(db: Db, run: number, step: string, entries: string[], dropped: number): Promise<void> {
+  await db.query(
+    `with last as (select coalesce(max(number), 0) + $4 as number from _tidemark.logs where run = $1),
+       added as (
+         insert into _tidemark.logs (run, number, pipeline, step, entry)
+         select r.id, last.number + line.position, r.pipeline, $2, line.entry
+         from _tidemark.runs r, last, unnest($3::text[]) with ordinality as line (entry, position)
+         where r.id = $1
+         on conflict do nothing)
+     delete from _tidemark.logs where run = $1 and number <= (select number from last) + cardinality($3::text[]) - $5`,
+    [run, step, entries, dropped, LIMITS.logLinesPerRun],
+  );
+}
+
+export interface LogQuery {
+  pipeline: string;
+  key: string | undefined;
+  member: string | undefined;
+  backfill: string | undefined;
+  /** Only lines that were stored after then. */
+  after: number;
+  limit: number;
+}
+
+interface Row extends Pick<LogLine, 'key' | 'backfill' | 'step' | 'number' | 'droppedBefore'> {
+  uid: string;
+  member: string;
+  entry: string;
+}
+
+/** The newest lines, oldest first. A span's lines belong to each of its partitions. */
+export async function readLogs(db: Db, project: string, query: LogQuery): Promise<LogLine[]> {
+  const { pipeline, key, member, backfill, after, limit } = query;
+  const ofKey = 'in (select run from _tidemark.run_partitions where (pipeline, key) = ($1, $2))';
+  const rows = await db.query<Row>(
+    `select r.uid, r.key, r.member, r.backfill, l.step, l.number, l.entry,
+       l.number - 1 - coalesce((select max(number) from _tidemark.logs where run = l.run and number < l.number), 0)
+         as "droppedBefore"
+     from _tidemark.logs l join _tidemark.runs r on r.id = l.run
+     where l.pipeline = $1 and ${key === undefined ? '$2::text is null' : `l.run ${ofKey}`}
+       and r.member = coalesce($3, r.member) and r.backfill = coalesce($4, r.backfill) and l.stored_at > $5
+     order by l.stored_at desc, l.number desc limit $6`,
+    [pipeline, key, member, backfill, new Date(after), limit],
+  );
+  return rows.reverse().map(({ uid, key, member, backfill, step, number, entry, droppedBefore }) => {
+    const { at, level, message, fields } = JSON.parse(entry) as LogEntry;
+    const run = `${project}-${uid}`;
+    return withMember({ at, level, message, fields, key, step, run, backfill, number, droppedBefore }, member);
+  });
+}
