@@ -7,13 +7,14 @@ import { workflowIds, type RunInput, type StepOutcome } from '../src/protocol.js
 import * as attempts from '../src/store/attempts.js';
 import type { Dependencies } from './dependencies.js';
 import { waitOut } from './isolation/waits.js';
+import type { Source } from './requests/source.js';
 import { Attempt } from './step/attempt.js';
 import { contextFor } from './step/context.js';
 import { endExpired, Expired, requireInTime } from './step/expiry.js';
-import { Source } from './step/fetch.js';
 import { checkPreconditions } from './step/preconditions.js';
 import { outcomeOfSpan } from './step/record.js';
 import { handleSetback } from './step/setback.js';
+import { sourceFor } from './step/source.js';
 import { finishWithoutTable, replaceRows } from './step/write.js';
 
 /** Does a run's next step. Throwing means that the worker or the database let it down, and Temporal retries. */
@@ -62,7 +63,7 @@ async function attemptStep(
   claim: attempts.WorkingClaim,
 ): Promise<StepOutcome> {
   const attempt = new Attempt(dependencies, pipeline, input, claim);
-  const source = new Source(attempt);
+  const source = sourceFor(attempt);
   try {
     return await work(attempt, source);
   } catch (thrown) {

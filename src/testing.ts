@@ -1,24 +1,25 @@
-import { mkdtemp, rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { z } from 'zod';
 import { logTo, withPartition, type Cause, type StepContext } from './core/define/context.js';
-import { NO_MEMBER, parseLabel, parseMembers } from './core/define/members.js';
-import { InputError, PermanentError, RateLimited } from './core/errors.js';
+import { NO_MEMBER } from './core/define/members.js';
 import { parseParams, storableParams } from './core/define/params.js';
-import type { Pipeline } from './core/define/pipeline.js';
+import type { Pipeline, Step } from './core/define/pipeline.js';
+import { chooseQuotas } from './core/define/quota.js';
 import { decodeResult, encodeResult } from './core/define/result.js';
-import { didYouMean, plural, quote } from './core/text.js';
-import type { Span } from './core/time/calendar.js';
+import { PermanentError } from './core/errors.js';
+import { refusalIn } from './core/refusal.js';
+import { quote } from './core/text.js';
 import * as v from './core/validate.js';
-import { rehearse } from './targets/phases/rehearse.js';
-import { spoolOutputs, type SpanLoad } from './targets/phases/spool.js';
+import { subjectOf } from './rehearsal/subject.js';
+import { rehearseTables } from './rehearsal/tables.js';
+import { Database } from './store/database.js';
 
 export interface TestOptions {
   /** Answers the steps' requests, and those for a file at a URL. Without it, a request is an error. */
   fetch?: (request: Request) => Response | Promise<Response>;
   /** Answers the steps' `query`. Without it, a query is an error. */
   query?: (text: string, values: readonly unknown[]) => unknown[] | Promise<unknown[]>;
+  /** The URL of a PostgreSQL for `sql()`, which is left as it was. Default: `DATABASE_URL`. */
+  database?: string;
   params?: Record<string, unknown>;
   /** Default: `trigger`. */
   cause?: Cause;
@@ -46,6 +47,7 @@ const callback = z.custom((value) => typeof value === 'function', 'Expected a fu
 const testOptions = v.options({
   fetch: callback,
   query: callback,
+  database: z.string().optional(),
   params: z.looseObject({}).optional(),
   cause: z.enum(['schedule', 'trigger', 'backfill']).optional(),
   to: z.string().optional(),
@@ -54,7 +56,7 @@ const testOptions = v.options({
 });
 
 /**
- * Runs one partition, or one span, in this process, with no servers, and gives the rows that it would write.
+ * Runs one partition, or one span, in this process, and gives the rows that it would write.
  * Params, results, values, keys and checks are judged as in production. Nothing is retried: a step's error is thrown.
  */
 export async function runPartition(
@@ -69,98 +71,60 @@ export async function runPartition(
   );
   v.validate('runPartition()', testOptions, options);
   const run: TestRun = { rows: [], tables: {}, results: {}, requests: 0, logs: [] };
-  const context = await contextFor(pipeline, key, options, run);
+  const subject = subjectOf(pipeline, key, options);
+  const params = await parseParams(pipeline, storableParams(pipeline, options.params ?? {}));
+  const about = { id: `test-${pipeline.name}-${key}`, cause: options.cause ?? 'trigger' };
+  // Each step gets a copy of the results, as it does on a worker.
+  const contextFor = (step: Step): StepContext =>
+    withPartition(
+      {
+        ...subject,
+        ...standIns(step, options, run),
+        run: about,
+        params,
+        results: structuredClone(run.results),
+      },
+      pipeline.batch !== undefined,
+    );
 
-  // Each step gets a copy of its own, as it does on a worker.
-  const withResults = (): StepContext =>
-    withPartition({ ...context, results: structuredClone(run.results) }, pipeline.batch !== undefined);
-  for (const { name, work } of pipeline.steps.slice(0, -1)) {
-    run.results[name] = decodeResult(encodeResult(await work(withResults())));
+  for (const step of pipeline.steps.slice(0, -1)) {
+    run.results[step.name] = decodeResult(encodeResult(await step.work(contextFor(step))));
   }
-  const rowsByLabel = await pipeline.steps.at(-1)!.work(withResults());
-  if (pipeline.outputs.length === 0) return run;
+  const last = pipeline.steps.at(-1)!;
+  const context = contextFor(last);
+  const rowsByLabel = await last.work(context);
 
-  const scratch = await mkdtemp(join(tmpdir(), 'tidemark-'));
-  const load: SpanLoad = {
-    pipeline,
-    span: context.span.partitions,
-    member: context.member ?? NO_MEMBER,
-    fetch: context.fetch,
-    query: undefined,
-    log: context.log,
-    signal: context.signal,
-    directory: () => Promise.resolve(scratch),
-  };
-  try {
-    for (const [index, spooled] of (await spoolOutputs(rowsByLabel, load)).entries()) {
-      const { rows, failures } = await rehearse(spooled, load);
-      if (failures.length > 0) throw new PermanentError(failures.join('\n'));
-      run.tables[spooled.output.target.name] = rows;
-      if (index === 0) run.rows = rows;
-    }
-  } finally {
-    await rm(scratch, { recursive: true, force: true });
-  }
+  const { span, member = NO_MEMBER, fetch, log, signal } = context;
+  const load = { pipeline, span: span.partitions, member, fetch, log, signal };
+  const url = options.database ?? process.env.DATABASE_URL;
+  const db = url ? new Database(url, 2) : undefined;
+  const tables = await rehearseTables(rowsByLabel, load, { database: () => db }).finally(() => db?.close());
+
+  const failures = tables.find((table) => table.failures.length > 0)?.failures;
+  if (failures) throw new PermanentError(failures.join('\n'));
+  run.tables = Object.fromEntries(tables.map(({ name, rows }) => [name, rows]));
+  run.rows = tables[0]?.rows ?? [];
   return run;
 }
 
-function spanOf({ name, calendar, batch }: Pipeline, key: string, { to = key, open }: TestOptions): Span {
-  const first = calendar.parse(key);
-  const last = calendar.parse(to);
-  if (first.start < calendar.first.start)
-    throw new InputError(`${quote(key)} is before since, ${calendar.first.key}.`);
-  if (last.start < first.start)
-    throw new InputError(`The span ends before it starts: from ${quote(key)} to ${quote(to)}.`, 'to');
-  const periods = calendar.between(first.start, last.end);
-  if (periods.length > (batch ?? 1)) {
-    throw new InputError(
-      `A run of ${name} loads at most ${plural(batch ?? 1, 'partition')}, got ${periods.length}.`,
-      'to',
-    );
-  }
-  if (open && !calendar.open)
-    throw new InputError(`${name} loads no open partition, since its calendar lacks open: true.`, 'open');
-  if (open === undefined && calendar.open) return calendar.span(periods, Date.now());
-  return calendar.span(periods, open ? calendar.completeAt(last) - 1 : Infinity);
-}
-
-function memberOf({ name, each }: Pipeline, member: string | undefined): string | undefined {
-  if (!each) {
-    if (member === undefined) return undefined;
-    throw new InputError(`${name} has no members, since it has no each.`, 'member');
-  }
-  if (member === undefined)
-    throw new InputError(
-      `${name} runs for each ${each.dimension}. Give runPartition() a member option.`,
-      'member',
-    );
-  const known = typeof each.members === 'function' ? parseMembers([member]) : each.members;
-  if (known.includes(member)) return member;
-  throw new InputError(`${name} has no member ${quote(member)}.${didYouMean(member, known)}`, 'member');
-}
-
-async function contextFor(
-  pipeline: Pipeline,
-  key: string,
+function standIns(
+  step: Step,
   options: TestOptions,
   run: TestRun,
-): Promise<Omit<StepContext, 'results' | 'partition'>> {
-  const named = pipeline.each ? parseLabel(key) : { key, member: undefined };
+): Pick<StepContext, 'fetch' | 'spend' | 'query' | 'log' | 'signal'> {
   const unanswered = (option: string, what: string): Error =>
     new PermanentError(`A step asked for ${what}. Give runPartition() a ${option} option that answers it.`);
 
   return {
-    span: spanOf(pipeline, named.key, options),
-    member: memberOf(pipeline, named.member ?? options.member),
-    run: { id: `test-${pipeline.name}-${key}`, cause: options.cause ?? 'trigger' },
-    params: await parseParams(pipeline, storableParams(pipeline, options.params ?? {})),
     async fetch(input, init) {
       const request = new Request(input, init);
+      const quotas = chooseQuotas(step.quotas, init?.quota);
       const { host, pathname } = new URL(request.url);
       if (!options.fetch) throw unanswered('fetch', host + pathname);
       run.requests++;
       const response = await options.fetch(request);
-      if (response.status === 429) throw new RateLimited(`${host} answered 429`);
+      const refusal = await refusalIn(response, host, quotas);
+      if (refusal) throw refusal;
       return response;
     },
     spend(requests = 1) {

@@ -28,7 +28,7 @@ test("the manual's snippets, and the type tests, compile against the built packa
       return file;
     }),
   );
-  const program = ts.createProgram([...snippets, 'test/types.check.ts'], {
+  const program = ts.createProgram([...snippets, 'test/types.check.ts', 'test/wrong-rows.check.ts'], {
     ...{ strict: true, noEmit: true, skipLibCheck: true, types: ['node'] },
     ...{ module: ts.ModuleKind.NodeNext, target: ts.ScriptTarget.ES2023 },
   });
@@ -39,7 +39,9 @@ test("the manual's snippets, and the type tests, compile against the built packa
       ({ file, messageText }) => `${file?.fileName}: ${ts.flattenDiagnosticMessageText(messageText, '\n')}`,
     );
   expect(snippets.length).toBeGreaterThan(10);
-  expect(errors).toEqual([]);
+  const complaints = ["The column 'cents' can't take a string", "The rows lack the column 'account'"];
+  // Each is one line.
+  expect(errors).toEqual(complaints.map((text) => expect.stringMatching(`^test/wrong-rows.*"${text}"'.$`)));
 });
 
 test("the manual's links lead somewhere", () => {

@@ -1,5 +1,5 @@
 // Compiled by docs.test.ts, never run.
-import { daily, defineConfig, pipeline, table } from 'tidemark';
+import { daily, defineConfig, pipeline, table, type Target } from 'tidemark';
 import { z } from 'zod';
 
 const totals = table('totals', {
@@ -48,3 +48,11 @@ spanned.replace({ totals }, () => ({ totals: [{ cents: 1 }] }));
 spanned.merge(totals, () => [], { by: ['id'], newest: 'cents' });
 // @ts-expect-error a merge must say what is newest
 spanned.merge(totals, () => [], { by: ['note'] });
+
+// Helpers that are generic in the row or the target, and rows whose types only their target tells.
+export const ofAnyRow = <Row>(target: Target<Row>, rows: Row[]) => pulled.replace(target, () => rows);
+export const ofAnyTarget = <T extends Target<{ kind: 'a' }>>(target: T) =>
+  pulled.replace(target, () => [{ kind: 'a' }]);
+pulled.replace<{ account: string; cents: number }>(totals, () => []);
+// @ts-expect-error one table takes rows, not labels
+pulled.replace(totals, () => ({ data: [] }));

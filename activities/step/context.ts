@@ -3,7 +3,7 @@ import { chooseQuotas } from '../../src/core/define/quota.js';
 import { decodeResult } from '../../src/core/define/result.js';
 import type { Attempt } from './attempt.js';
 import { requireInTime } from './expiry.js';
-import type { Source } from './fetch.js';
+import type { Source } from '../requests/source.js';
 
 export function contextFor(attempt: Attempt, source: Source, params: unknown): StepContext {
   const { pipeline, claim, step, span, signal, stepLog, dependencies } = attempt;

@@ -6,15 +6,18 @@ import { formatDuration } from '../../src/core/time/duration.js';
 import type { Pause, StepCounters } from '../../src/store/attempts.js';
 import { joinLine, leaveLine } from '../../src/store/quota-line.js';
 import type { Attempt } from './attempt.js';
-import type { Source } from './fetch.js';
-import type { QuotaWait } from './meter.js';
-import { Throttled } from './throttle.js';
+import type { Source } from '../requests/source.js';
+import type { QuotaWait } from '../requests/meter.js';
+import { Throttled } from '../requests/throttle.js';
 
 /** Either a wait, or why the run fails. */
 export type Verdict = Pause | string;
 
 /** The step's counters, with those that measure being stuck reset if this attempt got further than any before. */
-export function progress({ claim }: Attempt, { replay }: Source): { counters: StepCounters; advanced: boolean } {
+export function progress(
+  { claim }: Attempt,
+  { replay }: Source,
+): { counters: StepCounters; advanced: boolean } {
   const counters = { ...claim.counters };
   let advanced = replay.depth > (counters.depth ?? 0);
   // New credentials make a step start over. That may happen once, or it would never end.
@@ -73,7 +76,11 @@ function neverFinishes({ name, per }: Quota, most: number): string {
 /** A `RateLimited` that was thrown concerns the source that was asked last. */
 export async function heed(attempt: Attempt, source: Source, signal: RateLimited): Promise<Verdict> {
   const { replay, meter } = source;
-  const throttled = new Throttled(signal, replay.trail.latest?.quotas ?? attempt.step.quotas, attempt);
+  const throttled = new Throttled(
+    signal,
+    replay.trail.latest?.quotas ?? attempt.step.quotas,
+    attempt.claim.counters.refusals ?? 0,
+  );
   await meter.hold(throttled.quotas, throttled.ms);
   const refusals = replay.trail.possibleRefusals();
   await replay.forget(refusals);
@@ -91,7 +98,8 @@ export async function backOff(
   const { db, id } = attempt;
   const { counters } = progress(attempt, source);
   counters.refusals = (counters.refusals ?? 0) + 1;
-  if (counters.refusals >= LIMITS.refusals) return `Still rate limited after ${counters.refusals} tries: ${message}`;
+  if (counters.refusals >= LIMITS.refusals)
+    return `Still rate limited after ${counters.refusals} tries: ${message}`;
 
   const [quota] = await source.meter.inForce(quotas);
   if (!quota) await leaveLine(db, id);

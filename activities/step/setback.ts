@@ -12,11 +12,11 @@ import { plural, truncate } from '../../src/core/text.js';
 import type { StepOutcome } from '../../src/protocol.js';
 import { failRun, pauseRun } from '../../src/store/attempts.js';
 import type { Attempt } from './attempt.js';
-import type { Source } from './fetch.js';
-import { QuotaWait } from './meter.js';
+import type { Source } from '../requests/source.js';
+import { QuotaWait } from '../requests/meter.js';
 import { UpstreamWait } from './preconditions.js';
 import { backOff, heed, progress, waitForQuota, type Verdict } from './quota-waits.js';
-import { Throttled } from './throttle.js';
+import { Throttled } from '../requests/throttle.js';
 
 const SHORTEST_POLL = 0.2 * SECOND;
 

@@ -8,7 +8,7 @@ import { recordLosses } from '../../src/store/fingerprints.js';
 import { spoolOutputs, type SpanLoad } from '../../src/targets/phases/spool.js';
 import { writeOutputs, type Outcome, type WriteContext } from '../../src/targets/phases/write.js';
 import type { Attempt } from './attempt.js';
-import type { Source } from './fetch.js';
+import type { Source } from '../requests/source.js';
 import { recordLoad, type SpanWrite, type WriteOutcome } from './record.js';
 
 type Version = Pick<SpanWrite, 'version' | 'params'>;

@@ -15,6 +15,7 @@ import { addBackfill, addPlan, addTrigger } from './commands/run.js';
 import { addSchedule } from './commands/schedule.js';
 import { addStatus } from './commands/status.js';
 import { addCancel, addPause, addResume, addRetry } from './commands/steer.js';
+import { addTry } from './commands/try.js';
 import { addUi } from './commands/ui.js';
 import { addWorker } from './commands/worker.js';
 import type { Session } from './session.js';
@@ -24,7 +25,7 @@ type AddCommand = (program: Command, session: Session) => void;
 
 const GROUPS: Record<string, AddCommand[]> = {
   'Set up:': [addInit, addDev, addDeploy, addWorker, addUi],
-  'Run:': [addTrigger, addPlan, addBackfill],
+  'Run:': [addTry, addTrigger, addPlan, addBackfill],
   'Follow and steer:': [
     addBackfills,
     addShow,

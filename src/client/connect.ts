@@ -28,6 +28,8 @@ export async function openClient({ config, env: overrides, actor }: ConnectOptio
     start: (plan, options) => start(project, plan, options),
     trigger: async (pipeline, request) =>
       start(project, await plan(project, pipeline, 'trigger', request), request),
+    // Loaded late, since it brings in all that reads and checks rows.
+    try: async (...given) => (await import('./operations/try.js')).tryPartition(project, ...given),
     backfill: (id) => backfillHandle(project, id),
     backfills: (options) => backfills(project, options),
     pauseSchedule: (pipeline, options) => setSchedulePaused(project, pipeline, true, options),

@@ -5,7 +5,12 @@ import type { Redactor } from './redact.js';
 import { iso, truncate } from './text.js';
 
 /** A line as it may be stored and shown: JSON, without secrets, and of bounded length. */
-export function logEntry(redactor: Redactor, level: LogEntry['level'], message: unknown, fields: unknown): LogEntry {
+export function logEntry(
+  redactor: Redactor,
+  level: LogEntry['level'],
+  message: unknown,
+  fields: unknown,
+): LogEntry {
   const text = redactor.hide(typeof message === 'string' ? message : describeError(message));
   const hidden = redactor.hideIn(fields ?? {});
   const isRecord = typeof hidden === 'object' && !Array.isArray(hidden);

@@ -16,10 +16,14 @@ const FORMS = [
   /(?<=\b(?:Bearer|Basic) )(?=[a-z]*[^a-z\s])[\w.~+/=-]{8,}/g,
 ];
 
+/** Other names don't match at all, so that a pair inside their value is still found. */
+const NAME = String.raw`(?<![\w-])([\w-]{0,30}(?:key|token|secret|pass|pwd|auth|sig|cred|cookie|session|jwt)[\w-]{0,30})`;
 /** `name=value` as in a URL, and `name: 'value'` as in JSON or a printed object. */
-const ASSIGNED = /(?<=(?<![\w-])([\w-]{1,60})=)[^\s&;"'\\]+/g;
-const QUOTED =
-  /(?<=(?<![\w-])([\w-]{1,60})\\?["']?(?:: ?|=)(\\?["']))(?:(?!\2)(?:\\.|[^\\\n])){1,5000}(?=\2)/g;
+const ASSIGNED = new RegExp(String.raw`(?<=${NAME}=)[^\s&;"'\\]+`, 'gi');
+const QUOTED = new RegExp(
+  String.raw`(?<=${NAME}\\?["']?(?:: ?|=)(\\?["']))(?:(?!\2)(?:\\.|[^\\\n])){1,5000}(?=\2)`,
+  'gi',
+);
 
 /** Hides credentials in what is about to be logged or stored. */
 export class Redactor {
@@ -84,14 +88,20 @@ function isSecretField(name: string, value: string): boolean {
   if (!holdsSecret(name, value)) return false;
   const isVague =
     /(key|session|pass|auth)$/i.test(name) && !/(api|access|secret|private|db).?\w+$/i.test(name);
-  return !isVague || (value.length >= 12 && /\d/.test(value) && /[a-z]/i.test(value));
+  return !isVague || looksRandom(value);
+}
+
+function looksRandom(value: string): boolean {
+  return value.length >= 12 && /\d/.test(value) && /[a-z]/i.test(value);
 }
 
 /** The secrets in a variable: all of it, or those of the URL, connection string or JSON that it holds. */
 function secretsIn(name: string, value: string): string[] {
   const secrets: string[] = [];
   const isPath = /^[.~]?\/[\w./-]+\.\w{2,4}$/.test(value);
-  if (holdsSecret(name, value) && !isPath) secrets.push(value);
+  // In the environment, even a PRIMARY_KEY or a PAGE_TOKEN is often a credential.
+  const isLikely = /(key|token)$/i.test(name) && looksRandom(value);
+  if ((holdsSecret(name, value) || isLikely) && !isPath) secrets.push(value);
 
   if (URL.canParse(value)) {
     const { username, password } = new URL(value);

@@ -31,12 +31,15 @@ async function askQuotas(
   response: Response,
   quotas: readonly Quota[],
 ): Promise<string | number | Date | true | undefined> {
-  for (const { refusal } of quotas) {
+  for (const { name, refusal } of quotas) {
     if (!refusal) continue;
     const copy = response.clone();
     try {
       const when = await refusal(copy);
       if (when || when === 0) return when;
+    } catch (cause) {
+      // A gateway's refusal needn't have the source's format.
+      if (response.ok) throw new Error(`The refusal option of the quota ${name} threw`, { cause });
     } finally {
       // A copy that nobody reads would collect the whole body.
       copy.body?.cancel().catch(() => {});

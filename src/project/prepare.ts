@@ -41,7 +41,13 @@ export async function prepareDatabase(
   const home = await settleHome(session, await temporalOf(session), by);
   const quotas = await registerQuotas(session, config.quotas, by);
   const renaming = await applyRenames(session, config, by);
-  return merged([migration, home, renaming, await registerPipelines(session, renaming.ready, by, members), quotas]);
+  return merged([
+    migration,
+    home,
+    renaming,
+    await registerPipelines(session, renaming.ready, by, members),
+    quotas,
+  ]);
 }
 
 /** For `deploy`, which changes all or nothing. */

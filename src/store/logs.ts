@@ -4,12 +4,18 @@ import { LIMITS } from '../core/limits.js';
 import type { Db } from './database.js';
 
 /** Adds lines to a run's log, after `dropped` that never reached the database, and lets its oldest go. */
-export async function appendLogs(db: Db, run: number, step: string, entries: string[], dropped: number): Promise<void> {
+export async function appendLogs(
+  db: Db,
+  run: number,
+  step: string,
+  entries: string[],
+  dropped: number,
+): Promise<void> {
   await db.query(
     `with last as (select coalesce(max(number), 0) + $4 as number from _tidemark.logs where run = $1),
        added as (
-         insert into _tidemark.logs (run, number, pipeline, step, entry)
-         select r.id, last.number + line.position, r.pipeline, $2, line.entry
+         insert into _tidemark.logs (run, number, step, entry)
+         select r.id, last.number + line.position, $2, line.entry
          from _tidemark.runs r, last, unnest($3::text[]) with ordinality as line (entry, position)
          where r.id = $1
          on conflict do nothing)
@@ -43,7 +49,7 @@ export async function readLogs(db: Db, project: string, query: LogQuery): Promis
        l.number - 1 - coalesce((select max(number) from _tidemark.logs where run = l.run and number < l.number), 0)
          as "droppedBefore"
      from _tidemark.logs l join _tidemark.runs r on r.id = l.run
-     where l.pipeline = $1 and ${key === undefined ? '$2::text is null' : `l.run ${ofKey}`}
+     where r.pipeline = $1 and ${key === undefined ? '$2::text is null' : `l.run ${ofKey}`}
        and r.member = coalesce($3, r.member) and r.backfill = coalesce($4, r.backfill) and l.stored_at > $5
      order by l.stored_at desc, l.number desc limit $6`,
     [pipeline, key, member, backfill, new Date(after), limit],
@@ -51,6 +57,9 @@ export async function readLogs(db: Db, project: string, query: LogQuery): Promis
   return rows.reverse().map(({ uid, key, member, backfill, step, number, entry, droppedBefore }) => {
     const { at, level, message, fields } = JSON.parse(entry) as LogEntry;
     const run = `${project}-${uid}`;
-    return withMember({ at, level, message, fields, key, step, run, backfill, number, droppedBefore }, member);
+    return withMember(
+      { at, level, message, fields, key, step, run, backfill, number, droppedBefore },
+      member,
+    );
   });
 }

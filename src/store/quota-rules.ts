@@ -2,13 +2,19 @@ import { describeRule, ruleOf, type Quota, type QuotaRule } from '../core/define
 import type { Db } from './database.js';
 
 /** The quotas as they are in force, which is as deployed, and the database's time. */
-export async function quotasInForce(db: Db, quotas: readonly Quota[]): Promise<{ quotas: Quota[]; now: number }> {
+export async function quotasInForce(
+  db: Db,
+  quotas: readonly Quota[],
+): Promise<{ quotas: Quota[]; now: number }> {
   const [row] = await db.query<{ rules: QuotaRule[]; now: number }>(
     `select array(select rule from _tidemark.quota_rules where name = any ($1)) as rules, clock_timestamp() as now`,
     [quotas.map(({ name }) => name)],
   );
   const { rules, now } = row!;
-  return { quotas: quotas.map((quota) => ({ ...quota, ...rules.find(({ name }) => name === quota.name) })), now };
+  return {
+    quotas: quotas.map((quota) => ({ ...quota, ...rules.find(({ name }) => name === quota.name) })),
+    now,
+  };
 }
 
 /** Says what it changed, and which of a worker's quotas differ from the deployed ones, which stay. */
@@ -27,7 +33,9 @@ export async function registerQuotas(
     const [before, after] = [old && describeRule(old.rule), describeRule(quota)];
     if (!before || before === after) continue;
     if (by === 'worker' && old?.isDeployed) {
-      warnings.push(`The quota ${quota.name} stays at ${before}, as deployed. To make it ${after}, run 'tidemark deploy'.`);
+      warnings.push(
+        `The quota ${quota.name} stays at ${before}, as deployed. To make it ${after}, run 'tidemark deploy'.`,
+      );
     } else {
       changes.push(`Change the quota ${quota.name} from ${before} to ${after}`);
     }
@@ -43,7 +51,9 @@ export async function registerQuotas(
     [JSON.stringify(quotas.map(ruleOf)), by === 'deploy'],
   );
   if (by === 'deploy') {
-    await db.query('delete from _tidemark.quota_rules where name <> all ($1)', [quotas.map(({ name }) => name)]);
+    await db.query('delete from _tidemark.quota_rules where name <> all ($1)', [
+      quotas.map(({ name }) => name),
+    ]);
   }
   return { changes, warnings };
 }

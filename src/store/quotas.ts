@@ -97,7 +97,12 @@ export async function readQuotaUse(db: Db, rule: QuotaRule, windows: number): Pr
      from _tidemark.quotas
      where case when $2 then starts_with(name, $1 || '/') else name = $1 end`,
     // A day of a calendar quota may have 25 hours.
-    [rule.name, rule.perMember, `${Math.round(rule.per * (windows + 0.1) + 2 * rule.margin)} ms`, rule.per / 1440],
+    [
+      rule.name,
+      rule.perMember,
+      `${Math.round(rule.per * (windows + 0.1) + 2 * rule.margin)} ms`,
+      rule.per / 1440,
+    ],
   );
   return new Map(budgets.map(({ member, grants, heldUntil }) => [member, { grants, heldUntil }]));
 }

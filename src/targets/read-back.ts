@@ -18,10 +18,13 @@ function decode(text: string | null, type: ColumnType): unknown {
 }
 
 /** The rows as a step's `query` would give them after the write. */
-export async function readBack({ columns, query }: LocalRows): Promise<Record<string, unknown>[]> {
+export async function readBack(
+  { columns, query }: LocalRows,
+  limit?: number,
+): Promise<Record<string, unknown>[]> {
   const types = columns.map(({ type }) => parseType(type));
   const rows = await query<{ cells: (string | null)[] }>(
-    `select [${columns.map(({ name }) => `${ident(name)}::varchar`).join(', ')}] as cells from exact_rows`,
+    `select [${columns.map(({ name }) => `${ident(name)}::varchar`).join(', ')}] as cells from exact_rows limit ${limit ?? 'all'}`,
   );
   return rows.map(({ cells }) =>
     Object.fromEntries(columns.map(({ name }, index) => [name, decode(cells[index]!, types[index]!)])),

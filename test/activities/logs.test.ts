@@ -16,7 +16,12 @@ test("a step's lines are kept in order with its retries and failure, and without
     throw new Error('No page at ?api_key=abc');
   });
   expect(lines).toMatchObject([
-    { level: 'info', step: 'pull', message: 'page 1\0', fields: { rows: '10', auth: { password: '[hidden]' } } },
+    {
+      level: 'info',
+      step: 'pull',
+      message: 'page 1\0',
+      fields: { rows: '10', auth: { password: '[hidden]' } },
+    },
     { level: 'warn', message: 'waiting for retry 1 of 1, after: No page at ?api_key=[hidden]' },
     { level: 'info', message: 'page 2\0' },
     { level: 'error', message: 'failed', fields: { stack: expect.stringContaining('logs.test.ts') } },

@@ -8,12 +8,18 @@ const api = quota('api', { limit: 3, per: '1h', perMember: true });
 const MEMBERS = ['acme', 'a/b "c"', 'globex'];
 
 const forEach = (work: (context: StepContext) => unknown) =>
-  pipeline('ads', { partitions: daily({ since: '2025-01-01' }), each: { account: MEMBERS } }).run('pull', work, {
-    quota: api,
-  });
+  pipeline('ads', { partitions: daily({ since: '2025-01-01' }), each: { account: MEMBERS } }).run(
+    'pull',
+    work,
+    {
+      quota: api,
+    },
+  );
 
 test('each member has a budget, and one that is refused holds up no other', async () => {
-  const source = await startSource(({ query }) => (query.of === 'acme' ? status(429, { 'retry-after': '7200' }) : {}));
+  const source = await startSource(({ query }) =>
+    query.of === 'acme' ? status(429, { 'retry-after': '7200' }) : {},
+  );
   const ads = forEach(({ fetch, member }) => fetch(`${source.url}/?${new URLSearchParams({ of: member! })}`));
   const project = await startProject([ads]);
   const { tidemark } = project;
@@ -30,7 +36,7 @@ test('each member has a budget, and one that is refused holds up no other', asyn
   const backfill = await tidemark.start(plan);
   await expect.poll(() => backfill.show()).toMatchObject({ state: 'waiting', done: 6 });
   expect(source.log).toHaveLength(7);
-  expect(hoursUntil((await backfill.show()).finishesAt!)).toBe(3);
+  expect(hoursUntil((await backfill.show()).finishesAt!)).toBe(2);
   const [use] = (await tidemark.quotas()).quotas;
   expect(use).toMatchObject({ perMember: true, used: 3, left: 0, heldUntil: null });
   expect(use.members).toMatchObject([

@@ -8,13 +8,16 @@ test('only as many waiters wake as there are grants', async () => {
   const source = await startSource(pages(1));
   let attempts = 0;
   const loader = amounts((context) => (attempts++, sumPages(context, source.url)), {
-    step: { quota: quota('api', { limit: 3, per: '3s' }) },
+    step: { quota: quota('api', { limit: 3, per: '2s', margin: '1s' }) },
     concurrency: 15,
   });
   const project = await startProject([loader]);
 
-  expect(await (await project.backfill(loader, days(15))).result()).toMatchObject({ state: 'done', done: 15 });
-  expect(source.busiest(3000)).toBeLessThanOrEqual(3);
+  expect(await (await project.backfill(loader, days(15))).result()).toMatchObject({
+    state: 'done',
+    done: 15,
+  });
+  expect(source.busiest(2000)).toBeLessThanOrEqual(3);
   // Each is refused once at most, before it joins the line. If all woke for every window, it would be 45.
   expect(attempts).toBeLessThanOrEqual(30);
 });
@@ -37,7 +40,10 @@ test('quota resume ends a pause that the source asked for, on record', async () 
     released: 1,
     quota: { heldUntil: null },
   });
-  expect([await refused.result(), await behind.result()]).toMatchObject([{ state: 'done' }, { state: 'done' }]);
+  expect([await refused.result(), await behind.result()]).toMatchObject([
+    { state: 'done' },
+    { state: 'done' },
+  ]);
   expect((await tidemark.history(loader)).events).toContainEqual(
     expect.objectContaining({ action: 'resume quota', actor: 'tester', reason: 'a wrong header' }),
   );
@@ -54,7 +60,8 @@ test("waiters follow a deployed limit, which a worker's own config doesn't chang
   const project = await startProject(limitedTo(1), { workers: 0 });
   await project.startWorker(limitedTo(100));
   const backfill = await project.backfill('amounts', days(4));
-  const waiting = async () => (await backfill.show()).active.filter(({ state }) => state === 'waiting').length;
+  const waiting = async () =>
+    (await backfill.show()).active.filter(({ state }) => state === 'waiting').length;
   await expect.poll(waiting).toBe(3);
   expect(source.log).toHaveLength(1);
 

@@ -111,6 +111,7 @@ describe('a loop', () => {
   test.for([
     ['polls with replay: false', { replay: false }, () => ({ next: 'same' })],
     ['polls a job', {}, () => ({ state: 'running', next: null })],
+    ['looks up one customer', {}, () => ({ next_invoice_sequence: 2, utc_offset: 1 })],
     ['scrolls with one id', {}, (nth: number) => ({ next: 'same', rows: [nth] })],
   ] as const)('that %s goes on', async ([, init, answer]) => {
     const source = await startSource(({ nth }) => answer(nth));

@@ -20,6 +20,7 @@ const redactor = new Redactor({
   LOCAL_URL: 'postgres://postgres:postgres@localhost/dev',
   GOOGLE_APPLICATION_CREDENTIALS: '/etc/keys/loader.json',
   OAUTH_TOKEN_URL: 'https://id.example/oauth',
+  COSMOS_PRIMARY_KEY: 'cosmos-3fa85f64',
   PARTITION_KEY: 'created_day',
   PWD: '/srv/pipelines',
 });
@@ -32,6 +33,7 @@ test.for([
   ['base-71d0c4aa', '71d0c4aa'],
   ['cs-90c1e77b', '90c1e77b'],
   ['odbc-55e1', '55e1'],
+  ['cosmos-3fa85f64', '3fa85f64'],
 ])('a configured secret is hidden however it is wrapped (%#)', ([secret, telltale]) => {
   const texts = [
     secret,
@@ -60,6 +62,8 @@ test.for([
   ['mysql://root:p@ss@db/x', 'mysql://root:[hidden]@db/x'],
   [`{ password: 'a b', user: 'app' }`, `{ password: '[hidden]', user: 'app' }`],
   ['{"access_token":"abc","rows":"7"}', '{"access_token":"[hidden]","rows":"7"}'],
+  ['url=https://x/?token=abc', 'url=https://x/?token=[hidden]'],
+  [`{ body: '{"secret":"abc"}' }`, `{ body: '{"secret":"[hidden]"}' }`],
   ['sent Bearer abc.123.def', 'sent Bearer [hidden]'],
 ])('a secret that nobody configured is known by its place: %s', ([text, hidden]) => {
   expect(redactor.hide(text)).toBe(hidden);

@@ -46,3 +46,9 @@ test.for([
   const api = quota('api', { limit: 1, per: '1h', refusal: () => verdict });
   expect(await secondsToWait(200, {}, [api])).toBe(expected);
 });
+
+test('a reader that throws is named, unless the answer is an error anyway', async () => {
+  const api = quota('api', { limit: 1, per: '1h', refusal: () => Promise.reject(new Error('Not JSON')) });
+  expect(await secondsToWait(429, { 'retry-after': '90' }, [api])).toBe(90);
+  await expect(secondsToWait(200, {}, [api])).rejects.toThrow('The refusal option of the quota api threw');
+});

@@ -16,7 +16,11 @@ export function addLogs(program: Command, session: Session): void {
   })
     .option('-f, --follow', 'go on printing new lines')
     .option('--backfill <id>', 'only the runs of this backfill')
-    .option('-n, --limit <n>', `how many of the newest (default: ${A_SCREENFUL}; with a key or --json, 1000)`, integer(1))
+    .option(
+      '-n, --limit <n>',
+      `how many of the newest (default: ${A_SCREENFUL}; with a key or --json, 1000)`,
+      integer(1),
+    )
     .action(async (pipeline: string, key: string | undefined, flags: LogOptions & { follow?: boolean }) => {
       const limit = flags.limit ?? (session.output.json || key ? 1000 : A_SCREENFUL);
       const options = { key, backfill: flags.backfill, limit };

@@ -7,4 +7,5 @@ export * from './plan.js';
 export * from './quotas.js';
 export * from './repair.js';
 export * from './status.js';
+export * from './try.js';
 export { skipped } from './keys.js';

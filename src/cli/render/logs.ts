@@ -23,7 +23,8 @@ export function logs({ pipeline, lines }: Logs, limit: number): Text[] {
 export function logLine(line: LogLine): Text[] {
   const { at, key, member, step, droppedBefore } = line;
   return present([
-    droppedBefore > 0 && dim(`… ${plural(droppedBefore, 'earlier line')} of ${labelOf(key, member)} not kept`),
+    droppedBefore > 0 &&
+      dim(`… ${plural(droppedBefore, 'earlier line')} of ${labelOf(key, member)} not kept`),
     ...logEntry(line, join([dim(timestamp(at)), labelOf(key, member), step], '  ')),
   ]);
 }
@@ -32,7 +33,9 @@ export function logLine(line: LogLine): Text[] {
 export function logEntry({ level, message, fields }: LogEntry, origin?: Text): Text[] {
   const { stack, ...others } = fields;
   const hasStack = typeof stack === 'string';
-  const pairs = Object.entries(hasStack ? others : fields).map(([name, value]) => `${name}=${JSON.stringify(value)}`);
+  const pairs = Object.entries(hasStack ? others : fields).map(
+    ([name, value]) => `${name}=${JSON.stringify(value)}`,
+  );
   const [first, ...rest] = message.split(/\r?\n/);
   return [
     join([origin, LEVELS[level], first, pairs.length > 0 && dim(pairs.join(' '))], '  '),

@@ -59,7 +59,8 @@ export async function estimate(db: Db, { work, now, startsAt, live }: Question):
   };
   const use = new Map<string, QuotaUse>();
   for (const quota of inForce) {
-    for (const [member, ofMember] of await readQuotaUse(db, quota, 1)) use.set(budgetOf(quota, member), ofMember);
+    for (const [member, ofMember] of await readQuotaUse(db, quota, 1))
+      use.set(budgetOf(quota, member), ofMember);
   }
   const rivals = await Promise.all(
     queue.filter((other) => other.startsAt <= Math.max(now, startsAt)).map(weigh),

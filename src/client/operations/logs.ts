@@ -15,9 +15,16 @@ const POLL = 0.5 * SECOND;
 const OVERLAP = 3 * SECOND;
 const MOST_LINES = 100_000;
 
-export async function logs(project: Project, given: Pipeline | string, options: LogOptions = {}): Promise<Logs> {
+export async function logs(
+  project: Project,
+  given: Pipeline | string,
+  options: LogOptions = {},
+): Promise<Logs> {
   const query = queryFor(project.pipeline(given), options);
-  return { pipeline: query.pipeline, lines: await readLogs(await project.deployedDb(), await project.id(), query) };
+  return {
+    pipeline: query.pipeline,
+    lines: await readLogs(await project.deployedDb(), await project.id(), query),
+  };
 }
 
 export async function* followLogs(
@@ -28,7 +35,8 @@ export async function* followLogs(
   const query = queryFor(project.pipeline(given), options);
   const [db, id] = [await project.deployedDb(), await project.id()];
   const nameOf = ({ run, number }: LogLine): string => `${run} ${number}`;
-  const since = (after: number): Promise<LogLine[]> => readLogs(db, id, { ...query, after, limit: MOST_LINES });
+  const since = (after: number): Promise<LogLine[]> =>
+    readLogs(db, id, { ...query, after, limit: MOST_LINES });
 
   let after = (await now(db)) - OVERLAP;
   // Recent lines that the limit leaves out must not come later as new ones.

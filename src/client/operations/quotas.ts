@@ -53,12 +53,18 @@ export async function resumeQuota(
 
 async function requireMembers(db: Db, quota: Quota, members: readonly string[]): Promise<void> {
   if (!quota.perMember) {
-    throw new InputError(`The quota '${quota.name}' has no perMember, so it can only be resumed for all.`, 'only');
+    throw new InputError(
+      `The quota '${quota.name}' has no perMember, so it can only be resumed for all.`,
+      'only',
+    );
   }
   const known = [...(await readQuotaUse(db, quota, 0)).keys()];
   const unknown = members.find((member) => !known.includes(member));
   if (unknown === undefined) return;
-  throw new InputError(`No member ${quote(unknown)} has used '${quota.name}'.${didYouMean(unknown, known)}`, 'only');
+  throw new InputError(
+    `No member ${quote(unknown)} has used '${quota.name}'.${didYouMean(unknown, known)}`,
+    'only',
+  );
 }
 
 async function statusOf(db: Db, quota: Quota): Promise<QuotaStatus> {

@@ -4,6 +4,7 @@ import type { Unit } from '../time/units.js';
 
 export type * from './logs.js';
 export type * from './quotas.js';
+export type * from './try.js';
 
 export type PartitionState =
   'done' | 'running' | 'waiting' | 'failed' | 'missing' | 'stale' | 'partial' | 'lost';

@@ -49,6 +49,8 @@ export interface Tidemark {
   start(plan: report.Plan, options?: StartOptions): Promise<Backfill>;
   /** `planTrigger`, then `start`. */
   trigger(pipeline: Pipeline | string, request?: PlanRequest & StartOptions): Promise<Backfill>;
+  /** Runs the steps in this process, and gives the rows without writing them. A step's failure is in the report. */
+  try(pipeline: Pipeline | string, key: string, options?: report.TryOptions): Promise<report.TryReport>;
   backfill(id: string): Backfill;
   /** Those that have not ended, then the newest of the rest. The default `limit` is 50. */
   backfills(options?: { pipeline?: string; active?: boolean; limit?: number }): Promise<report.BackfillList>;
@@ -71,7 +73,10 @@ export interface Tidemark {
   ): AsyncIterable<report.LogLine>;
   quotas(): Promise<{ quotas: report.QuotaStatus[] }>;
   /** Ends the pause that a quota's source asked for, for all or `only` these members. The limit still holds. */
-  resumeQuota(name: string, options?: Attribution & { only?: readonly string[] }): Promise<report.QuotaResumed>;
+  resumeQuota(
+    name: string,
+    options?: Attribution & { only?: readonly string[] },
+  ): Promise<report.QuotaResumed>;
   /** Finds overdue partitions, and failed or missing ones that a tick should have loaded. */
   check(): Promise<report.CheckReport>;
   /** Compares the tables with the ledger. The range defaults to the first to the last partition in either. */

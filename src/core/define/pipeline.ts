@@ -4,7 +4,7 @@ import type { StepContext } from './context.js';
 import type { Cron } from '../time/cron.js';
 import type { Each, MemberSource } from './members.js';
 import type { Quota } from './quota.js';
-import type { RowOf, RowsFor, TimeOf } from './row-types.js';
+import type { ChecksFor, Into, Supplier } from './row-types.js';
 import type { Scope, Target } from './target.js';
 
 export interface RetryOptions {
@@ -116,8 +116,6 @@ export interface Merge<Column extends string = string, Time extends string = nev
 export interface MergeOptions<Row = Record<string, unknown>, Time extends string = never, TableScope = Scope>
   extends WriteOptions<Omit<Checks<Row>, 'maxDrop'>, TableScope>, Merge<keyof Row & string, Time> {}
 
-type Awaitable<T> = T | Promise<T>;
-
 /** A step's result as later steps get it, after a trip through JSON. */
 export type Stored<T> = T extends { toJSON(): infer Json }
   ? Json
@@ -139,35 +137,36 @@ export interface PipelineBuilder<Params, Results, Batch = never, Dimension exten
     options?: StepOptions,
   ): PipelineBuilder<Params, Results & Record<Name, Stored<Awaited<Result>>>, Batch, Dimension>;
 
-  /** Ends the pipeline by replacing the partition's rows in several tables, in one transaction. */
-  replace<Targets extends Record<string, Target>, S extends Scope = Record<never, never>>(
-    targets: Targets,
-    rows: (context: ContextFor<Params, Results, Batch, Dimension>) => Awaitable<{
-      [K in keyof Targets]: RowsFor<
-        RowOf<Targets[K]>,
-        TimeOf<Targets[K]>,
-        keyof NoInfer<S> | Dimension,
-        Batch
-      >;
-    }>,
-    options?: ReplaceOptions<{ [K in keyof Targets]?: Checks<RowOf<Targets[K]>> }, S>,
-  ): Pipeline;
-
-  /** Ends the pipeline by replacing the partition's rows in a table. */
-  replace<Row, S extends Scope = Record<never, never>, Time extends string = string>(
-    target: Target<Row, Time>,
-    rows: (
-      context: ContextFor<Params, Results, Batch, Dimension>,
-    ) => Awaitable<NoInfer<RowsFor<Row, Time, keyof S | Dimension, Batch>>>,
-    options?: ReplaceOptions<Checks<NoInfer<Row>>, S>,
+  /** Ends the pipeline by replacing the partition's rows in a table, or in several in one transaction. */
+  replace<
+    Row,
+    S extends Scope = Record<never, never>,
+    Time extends string = string,
+    Given = never,
+    Targets extends Record<string, Target> = never,
+    Kind = unknown,
+  >(
+    into: (Target<Row, Time> | Targets) & { kind?: Kind },
+    rows: Supplier<
+      ContextFor<Params, Results, Batch, Dimension>,
+      Given,
+      Into<Target<Row, Time>, Targets, Kind>,
+      keyof S | Dimension,
+      Batch
+    >,
+    options?: ReplaceOptions<NoInfer<ChecksFor<Into<Target<Row, Time>, Targets, Kind>>>, S>,
   ): Pipeline;
 
   /** Ends the pipeline by keeping the newest row of each record in a table, across all partitions. */
-  merge<Row, S extends Scope = Record<never, never>, Time extends string = string>(
+  merge<Row, S extends Scope = Record<never, never>, Time extends string = string, Given = never>(
     target: Target<Row, Time>,
-    rows: (
-      context: ContextFor<Params, Results, Batch, Dimension>,
-    ) => Awaitable<NoInfer<RowsFor<Row, Time, keyof S | Dimension, Batch>>>,
+    rows: Supplier<
+      ContextFor<Params, Results, Batch, Dimension>,
+      Given,
+      Target<Row, Time>,
+      keyof S | Dimension,
+      Batch
+    >,
     options: MergeOptions<NoInfer<Row>, NoInfer<Time>, S>,
   ): Pipeline;
 

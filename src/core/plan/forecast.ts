@@ -130,7 +130,8 @@ export function forecast({ work, rivals, use, now, startsAt, live }: Outlook): O
   const tracks = new Map<string, Track>();
   function trackOf(quota: Quota, member: string): Track {
     const budget = budgetOf(quota, member);
-    if (!tracks.has(budget)) tracks.set(budget, new Track(quota, member, use.get(budget) ?? UNUSED, now, live));
+    if (!tracks.has(budget))
+      tracks.set(budget, new Track(quota, member, use.get(budget) ?? UNUSED, now, live));
     return tracks.get(budget)!;
   }
   const competing = live ? [] : rivals;
@@ -146,10 +147,18 @@ export function forecast({ work, rivals, use, now, startsAt, live }: Outlook): O
     for (const quota of stage.quotas) {
       const shares = quota.perMember ? byMember : new Map([[NO_MEMBER, count]]);
       for (const [member, runs] of shares) {
-        const runsOf = (rival: Workload): number => (quota.perMember ? (rival.byMember.get(member) ?? 0) : rival.count);
+        const runsOf = (rival: Workload): number =>
+          quota.perMember ? (rival.byMember.get(member) ?? 0) : rival.count;
         const own = Math.round(runs * (cost.spent[quota.name] ?? 0));
-        const others = sum(competing.map((rival) => Math.min(runsOf(rival), runs) * (rival.cost.spent[quota.name] ?? 0)));
-        const load = { own, others: Math.round(others), unhindered: inSlots, moves: MOST_MOVES / shares.size };
+        const others = sum(
+          competing.map((rival) => Math.min(runsOf(rival), runs) * (rival.cost.spent[quota.name] ?? 0)),
+        );
+        const load = {
+          own,
+          others: Math.round(others),
+          unhindered: inSlots,
+          moves: MOST_MOVES / shares.size,
+        };
         end = Math.max(end, trackOf(quota, member).play(time, load));
       }
     }

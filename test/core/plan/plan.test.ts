@@ -80,7 +80,7 @@ describe('a forecast', () => {
       ['api', { grants: used ? [{ at: NOW, amount: used, live: false }] : [], heldUntil: 0 }],
     ]);
     return forecast({
-      work: [{ stage, count, cost }],
+      work: [{ stage, count, cost, byMember: new Map() }],
       rivals: [],
       use,
       now: NOW,

@@ -1,8 +1,7 @@
 import { createCipheriv, createDecipheriv, createHash, randomBytes } from 'node:crypto';
 import { deserialize, serialize } from 'node:v8';
 import { LIMITS } from '../../src/core/limits.js';
-import { findAnswer, forgetAnswers, keepAnswer } from '../../src/store/answers.js';
-import type { Attempt } from './attempt.js';
+import type { Requester } from './requester.js';
 
 /** Where something is kept: a request's identity, and how often it was asked before. */
 export interface Place {
@@ -14,8 +13,8 @@ export interface Place {
 export class Kept {
   #bytes: number;
 
-  constructor(private readonly attempt: Attempt) {
-    this.#bytes = attempt.claim.keptBytes;
+  constructor(private readonly requester: Requester) {
+    this.#bytes = requester.shelf.bytes;
   }
 
   /** The size of the largest answer that can still be kept. */
@@ -24,26 +23,26 @@ export class Kept {
   }
 
   async find<T>(place: Place): Promise<T | undefined> {
-    const { db, id, claim } = this.attempt;
-    if (claim.keptBytes === 0) return undefined;
-    const sealed = await this.#stopOnError(findAnswer(db, id.run, nameOf(place)));
+    const { shelf } = this.requester;
+    if (shelf.bytes === 0) return undefined;
+    const sealed = await this.#stopOnError(shelf.find(nameOf(place)));
     return sealed && (unseal(sealed, keyOf(place)) as T);
   }
 
   async keep(place: Place, value: unknown): Promise<void> {
     const sealed = seal(value, keyOf(place));
     this.#bytes += sealed.length;
-    await this.#stopOnError(keepAnswer(this.attempt.db, this.attempt.id, nameOf(place), sealed));
+    await this.#stopOnError(this.requester.shelf.put(nameOf(place), sealed));
   }
 
   async forget(places: readonly Place[]): Promise<void> {
-    if (places.length > 0) await forgetAnswers(this.attempt.db, this.attempt.id, places.map(nameOf));
+    if (places.length > 0) await this.requester.shelf.remove(places.map(nameOf));
   }
 
   /** The step must not mistake the database's trouble for the source's. */
   #stopOnError<T>(work: Promise<T>): Promise<T> {
     return work.catch((error: unknown) => {
-      throw this.attempt.stop(error);
+      throw this.requester.stop(error);
     });
   }
 }

@@ -9,7 +9,9 @@ import { digest } from './kept.js';
 const PAGING = { mostRepeats: LIMITS.repeatedPages, pollingPause: SECOND };
 const OTHER = { mostRepeats: LIMITS.repeatedAnswers, pollingPause: 20 };
 
-const FURTHER_PAGE = /next|cursor|more|continu|marker|offset|after$|pages$|scroll/i;
+/** Names by which an answer points to a further page, with only their letters left. */
+const FURTHER_PAGE =
+  /^(x|odata|has|is|total)?((next|more|pages?)(pages?|link|ur[il]|token|offset|marker|key|id|start|results|records|items|data)*|\w*cursor|\w*continu\w*|marker|offset|after|scrollid)$/i;
 
 /** Stops a loop that keeps asking the same and hearing the same. */
 export class Circles {
@@ -45,5 +47,8 @@ export class Circles {
 
 function pointsFurther({ headers }: Answer, fields: Field[]): boolean {
   const isLinked = headers.some(([name, value]) => name === 'link' && /rel="?next/.test(value));
-  return isLinked || [...headers, ...fields].some(([name, value]) => value && FURTHER_PAGE.test(name));
+  return (
+    isLinked ||
+    [...headers, ...fields].some(([name, value]) => value && FURTHER_PAGE.test(name.replace(/[^a-z]/gi, '')))
+  );
 }

@@ -4,8 +4,7 @@ import { SECOND } from '../../src/core/time/duration.js';
 import { chooseQuotas, type Quota } from '../../src/core/define/quota.js';
 import { refusalIn } from '../../src/core/refusal.js';
 import { postdateGrant } from '../../src/store/quotas.js';
-import type { Attempt } from './attempt.js';
-import { requireInTime } from './expiry.js';
+import type { Requester } from './requester.js';
 import { followRedirects, onSent, readRequest, type Outgoing } from './http.js';
 import { Meter } from './meter.js';
 import { Replay } from './replay.js';
@@ -22,9 +21,9 @@ export class Source {
   /** Requests that got a 5xx, a network error or no answer, and haven't succeeded since. */
   readonly #failing = new Set<string>();
 
-  constructor(private readonly attempt: Attempt) {
-    this.meter = new Meter(attempt);
-    this.replay = new Replay(attempt);
+  constructor(private readonly requester: Requester) {
+    this.meter = new Meter(requester);
+    this.replay = new Replay(requester);
   }
 
   /** Whether an error now may well be the source's passing trouble, and not a bad answer's doing. */
@@ -37,12 +36,14 @@ export class Source {
   spend(quotas: readonly Quota[], amount = 1): Promise<void> {
     const { trail } = this.replay;
     trail.end(trail.begin(quotas));
-    return this.#track(this.meter.charge(quotas, amount).then(() => void (this.attempt.requests += amount)));
+    return this.#track(
+      this.meter.charge(quotas, amount).then(() => void (this.requester.tally.requests += amount)),
+    );
   }
 
   async settle(): Promise<void> {
     if (this.#inFlight.size === 0) return;
-    const patience = sleep(SETTLING, undefined, { signal: this.attempt.signal }).catch(() => {});
+    const patience = sleep(SETTLING, undefined, { signal: this.requester.signal }).catch(() => {});
     const landed = async (): Promise<void> => {
       // A request that lands may leave its body still to come.
       while (this.#inFlight.size > 0) await Promise.allSettled(this.#inFlight);
@@ -58,11 +59,11 @@ export class Source {
   }
 
   async #fetch(input: string | URL | Request, init: StepRequestInit = {}): Promise<Response> {
-    this.attempt.stopped.throwIfAborted();
+    this.requester.stopped.throwIfAborted();
     const request = await readRequest(input, init);
-    const quotas = chooseQuotas(this.attempt.step.quotas, request.quota);
+    const quotas = chooseQuotas(this.requester.quotas, request.quota);
     for (const [name, value] of [...request.headers, ...request.url.searchParams]) {
-      this.attempt.dependencies.redactor.learn(name, value);
+      this.requester.redactor.learn(name, value);
     }
 
     const line = `${request.method} ${request.url.href}`;
@@ -79,27 +80,27 @@ export class Source {
   }
 
   async #send({ url, method, headers, body, init }: Outgoing, quotas: readonly Quota[]): Promise<Response> {
-    const { attempt } = this;
+    const { requester } = this;
     init.signal?.throwIfAborted();
     const charge = await this.meter.charge(quotas, 1);
-    await requireInTime(attempt);
-    attempt.requests++;
+    requester.tally.requests++;
 
     // A slow DNS lookup or handshake can use up the margin, and the source counts from arrival.
     const recount = (): void => {
-      if (charge && performance.now() >= charge.lateAt) void this.#track(postdateGrant(attempt.db, charge.grant));
+      if (charge && performance.now() >= charge.lateAt)
+        void this.#track(postdateGrant(requester.db!, charge.grant));
     };
-    const signal = init.signal ? AbortSignal.any([init.signal, attempt.signal]) : attempt.signal;
+    const signal = init.signal ? AbortSignal.any([init.signal, requester.signal]) : requester.signal;
     const response = await onSent(recount, () =>
-      fetch(url, { ...init, method, headers, body, signal, redirect: 'manual' }),
+      requester.send(url, { ...init, method, headers, body, signal, redirect: 'manual' }),
     );
     const refusal = await refusalIn(response, url.host, quotas);
     if (!refusal) return response;
 
-    const throttled = new Throttled(refusal, quotas, attempt);
-    attempt.stop(throttled);
+    const throttled = new Throttled(refusal, quotas, requester.refusals);
+    requester.stop(throttled);
     await this.meter.hold(throttled.quotas, throttled.ms);
-    await response.body?.cancel();
+    await response.body?.cancel().catch(() => {});
     throw throttled;
   }
 }

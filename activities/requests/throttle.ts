@@ -2,7 +2,6 @@ import type { Quota } from '../../src/core/define/quota.js';
 import type { RateLimited } from '../../src/core/errors.js';
 import { timeUntil } from '../../src/core/refusal.js';
 import { DAY, MINUTE, SECOND } from '../../src/core/time/duration.js';
-import type { Attempt } from './attempt.js';
 
 /** A source's refusal, with how long to stay away and the quotas that it concerns. */
 export class Throttled extends Error {
@@ -10,14 +9,13 @@ export class Throttled extends Error {
   readonly ms: number;
   readonly quotas: readonly Quota[];
 
-  constructor({ message, retryAfter }: RateLimited, charged: readonly Quota[], { claim }: Attempt) {
+  constructor({ message, retryAfter }: RateLimited, charged: readonly Quota[], earlierRefusals: number) {
     super(message);
     // A source that counts for each member refuses that member, and the others' shared quotas go on.
     const ofMember = charged.filter(({ perMember }) => perMember);
     this.quotas = ofMember.length > 0 ? ofMember : charged;
     // Jitter keeps the runs that were refused together from coming back together.
-    const backoff =
-      Math.min(SECOND * 2 ** (claim.counters.refusals ?? 0), 5 * MINUTE) * (1 + Math.random() / 2);
+    const backoff = Math.min(SECOND * 2 ** earlierRefusals, 5 * MINUTE) * (1 + Math.random() / 2);
     const wanted = timeUntil(retryAfter ?? '') ?? backoff;
     this.ms = Math.ceil(Math.min(Math.max(wanted, SECOND), 7 * DAY));
   }

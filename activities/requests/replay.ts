@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Quota } from '../../src/core/define/quota.js';
 import { fieldsOf, record, toResponse, type Answer } from './answer.js';
-import type { Attempt } from './attempt.js';
+import type { Requester } from './requester.js';
 import { Circles } from './circles.js';
 import type { Outgoing } from './http.js';
 import { Identities } from './identity.js';
@@ -27,9 +27,9 @@ export class Replay {
   readonly #circles = new Circles();
   readonly #taken = new Map<string, Set<number>>();
 
-  constructor(private readonly attempt: Attempt) {
-    this.trail = new Trail(attempt.stopped);
-    this.#kept = new Kept(attempt);
+  constructor(private readonly requester: Requester) {
+    this.trail = new Trail(requester.stopped);
+    this.#kept = new Kept(requester);
     this.#identities = new Identities(this.#kept);
   }
 
@@ -116,7 +116,7 @@ export class Replay {
     try {
       this.#circles.watch(request, identity, answer, pause);
     } catch (error) {
-      throw this.attempt.stop(error);
+      throw this.requester.stop(error);
     }
   }
 }

@@ -2,13 +2,10 @@ import { allowance, budgetOf, uniqueQuotas, type Quota } from '../../src/core/de
 import { PermanentError } from '../../src/core/errors.js';
 import { quote } from '../../src/core/text.js';
 import { SECOND } from '../../src/core/time/duration.js';
-import type { AttemptId } from '../../src/store/attempts.js';
-import type { Db } from '../../src/store/database.js';
 import { quotasInForce } from '../../src/store/quota-rules.js';
 import { holdBudgets, requestGrant, type Grant, type Payer, type Refusal } from '../../src/store/quotas.js';
+import type { Requester } from './requester.js';
 
-/** A shorter wait happens in place, since Temporal's timers are no finer than this. */
-const SHORT_WAIT = 1.5 * SECOND;
 /** How soon a step that is running notices that its quota has been deployed anew. */
 const RULES_LAST = 2 * SECOND;
 
@@ -25,18 +22,6 @@ export class QuotaWait extends Error {
   }
 }
 
-/** Whom a meter charges: an attempt, or `try`, which has no id. */
-export interface Spender {
-  readonly db: Db;
-  readonly id: AttemptId | undefined;
-  readonly claim: { member: string; live: boolean };
-  /** What it has taken from each quota. */
-  readonly spent: Map<string, number>;
-  readonly stopped: AbortSignal;
-  stop(reason: unknown): unknown;
-  idle(ms: number): Promise<void>;
-}
-
 export interface Charge {
   grant: Grant;
   /** The time, on `performance.now()`, past which a request that leaves may arrive after its margin. */
@@ -50,10 +35,10 @@ export class Meter {
   #rulesReadAt = -Infinity;
   #clockAhead = 0;
 
-  constructor(private readonly spender: Spender) {}
+  constructor(private readonly requester: Requester) {}
 
   get payer(): Payer {
-    const { member, live } = this.spender.claim;
+    const { member, live } = this.requester;
     return { member, live, now: Date.now() + this.#clockAhead };
   }
 
@@ -61,22 +46,24 @@ export class Meter {
   charge(quotas: readonly Quota[], amount: number): Promise<Charge | undefined> {
     const charged = this.#queue.then(() => this.#charge(quotas, amount));
     // Any failure ends the attempt, so that a step can't catch it and carry on without its requests.
-    this.#queue = charged.catch((error: unknown) => this.spender.stop(error));
+    this.#queue = charged.catch((error: unknown) => this.requester.stop(error));
     return charged;
   }
 
   /** Holds back everyone who shares these budgets. */
   async hold(quotas: readonly Quota[], ms: number): Promise<void> {
+    const { db } = this.requester;
     const budgets = (await this.inForce(quotas)).map((rule) => budgetOf(rule, this.payer.member));
-    if (budgets.length > 0) await holdBudgets(this.spender.db, budgets, ms);
+    if (db && budgets.length > 0) await holdBudgets(db, budgets, ms);
   }
 
   /** The quotas as they are deployed, which the worker's config may not be. */
   async inForce(quotas: readonly Quota[]): Promise<Quota[]> {
-    if (quotas.length === 0) return [];
+    const { db } = this.requester;
+    if (!db || quotas.length === 0) return [...quotas];
     const isStale = performance.now() - this.#rulesReadAt > RULES_LAST;
     if (isStale || quotas.some(({ name }) => !this.#rules.has(name))) {
-      const read = await quotasInForce(this.spender.db, uniqueQuotas([...this.#rules.values(), ...quotas]));
+      const read = await quotasInForce(db, uniqueQuotas([...this.#rules.values(), ...quotas]));
       for (const rule of read.quotas) this.#rules.set(rule.name, rule);
       this.#rulesReadAt = performance.now();
       this.#clockAhead = read.now - Date.now();
@@ -85,26 +72,27 @@ export class Meter {
   }
 
   async #charge(named: readonly Quota[], amount: number): Promise<Charge | undefined> {
-    const { spender } = this;
-    spender.stopped.throwIfAborted();
+    const { requester } = this;
+    requester.stopped.throwIfAborted();
     const quotas = await this.inForce(named);
-    refuseImpossible(quotas, amount, spender.claim.live);
-    if (quotas.length === 0 || amount === 0) return undefined;
+    refuseImpossible(quotas, amount, requester.live);
+    if (!requester.db || quotas.length === 0 || amount === 0) return undefined;
 
-    for (let yielded = 0; ; ) {
+    for (let yielded = 0; ;) {
       const lateAt = performance.now() + Math.min(...quotas.map(({ margin }) => margin)) / 2;
-      const answer = await requestGrant(spender.db, spender.id, quotas, this.payer, amount);
+      const answer = await requestGrant(requester.db, requester.id, quotas, this.payer, amount);
       if ('numbers' in answer) {
-        for (const { name } of quotas) spender.spent.set(name, (spender.spent.get(name) ?? 0) + amount);
+        for (const { name } of quotas)
+          requester.tally.spent.set(name, (requester.tally.spent.get(name) ?? 0) + amount);
         return { grant: answer, lateAt };
       }
       // The live run that this one gives way to may need its slot too.
       if (answer.cause === 'live') yielded += answer.waitMs;
-      if (Math.max(answer.waitMs, yielded) > SHORT_WAIT) {
-        const quota = quotas.find((rule) => budgetOf(rule, spender.claim.member) === answer.budget)!;
+      if (Math.max(answer.waitMs, yielded) > requester.longestIdle) {
+        const quota = quotas.find((rule) => budgetOf(rule, requester.member) === answer.budget)!;
         throw new QuotaWait(quota, answer, amount);
       }
-      await spender.idle(answer.waitMs);
+      await requester.idle(answer.waitMs);
     }
   }
 }

@@ -1,0 +1,41 @@
+import type { Quota } from '../../src/core/define/quota.js';
+import type { Redactor } from '../../src/core/redact.js';
+import type { AttemptId } from '../../src/store/attempts.js';
+import type { Db } from '../../src/store/database.js';
+
+/** Whose requests these are: an attempt at a step on a worker, or one of `try`. */
+export interface Requester {
+  /** Where the quotas are counted. Without it, nothing is charged. */
+  db: Db | undefined;
+  id: AttemptId | undefined;
+  member: string;
+  live: boolean;
+  /** The step's. */
+  quotas: readonly Quota[];
+  /** How often in a row the source has refused the step. */
+  refusals: number;
+  /** The longest wait for a quota that happens in place. */
+  longestIdle: number;
+  /** What it has sent in all, and taken from each quota. */
+  tally: { requests: number; spent: Map<string, number> };
+  shelf: Shelf;
+  redactor: Redactor;
+  /** Aborted when nothing more may be sent. */
+  stopped: AbortSignal;
+  /** Aborted when what is in flight should be dropped too. */
+  signal: AbortSignal;
+  /** Ends the step's work, and gives the first reason that it was ended for. */
+  stop(reason: unknown): unknown;
+  idle(ms: number): Promise<void>;
+  /** Sends one hop, which has been charged. */
+  send(url: URL, init: RequestInit): Promise<Response>;
+}
+
+/** Holds sealed answers between a step's attempts. */
+export interface Shelf {
+  /** How much earlier attempts left on it. */
+  bytes: number;
+  find(name: string): Promise<Buffer | undefined>;
+  put(name: string, sealed: Buffer): Promise<void>;
+  remove(names: string[]): Promise<void>;
+}

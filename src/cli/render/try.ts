@@ -1,0 +1,57 @@
+import type { TriedTable, TryReport } from '../../core/api/try.js';
+import { labelOf } from '../../core/define/members.js';
+import { plural, truncate } from '../../core/text.js';
+import { bold, dim, green, red, text, yellow, type Text } from '../text.js';
+import { count, firstFew, indent, paragraphs, present, table } from './layout.js';
+
+const WIDEST_CELL = 40;
+const REQUESTS_SHOWN = 20;
+
+export function tried(report: TryReport): Text[] {
+  const { pipeline, key, member, ok, error, tables, warnings } = report;
+  const subject = bold(`${pipeline} ${labelOf(key, member)}`);
+  const verdict = ok ? text`${subject} ${green('would load')}.` : text`${subject} ${red('would fail')}.`;
+  return paragraphs(
+    ...tables.map(rowsOf),
+    requests(report),
+    warnings.map((warning) => yellow(warning)),
+    present<Text>([error && red(error), text`${verdict} Nothing was written.`]),
+  );
+}
+
+function rowsOf({ name, rowCount, rows, failures }: TriedTable): Text[] {
+  const columns = Object.keys(rows[0] ?? {}).map(
+    (column) => [column, (row: (typeof rows)[number]) => cell(row[column])] as const,
+  );
+  const rest = rowCount - rows.length;
+  return [
+    text`${bold(name)}: ${plural(rowCount, 'row')}`,
+    ...indent(
+      present([
+        ...(rows.length > 0 ? table(rows, Object.fromEntries(columns)) : []),
+        rest > 0 && dim(`… and ${count(rest)} more (--limit shows more)`),
+        ...(failures.length > 0 ? failures.map((failure) => red(failure)) : [green('The checks pass.')]),
+      ]),
+    ),
+  ];
+}
+
+function cell(value: unknown): Text {
+  if (value === null) return dim('null');
+  const isPlain = typeof value === 'string' ? value !== '' : typeof value === 'number';
+  return truncate(isPlain ? String(value as string | number) : JSON.stringify(value), WIDEST_CELL);
+}
+
+function requests({ requests: sent, charged }: TryReport): Text[] {
+  const charges = Object.entries(charged).map(([quota, amount]) => `${count(amount)} charged to ${quota}`);
+  return [
+    [plural(sent.length, 'request'), ...charges].join(', '),
+    ...indent(
+      firstFew(
+        sent,
+        REQUESTS_SHOWN,
+        ({ status, method, url }) => `${status ?? 'no answer'}  ${method} ${url}`,
+      ),
+    ),
+  ];
+}

@@ -1,0 +1,143 @@
+import { randomUUID } from 'node:crypto';
+import { z } from 'zod';
+import type { TryOptions, TryReport } from '../../core/api/try.js';
+import { logTo, withPartition } from '../../core/define/context.js';
+import { NO_MEMBER, withMember } from '../../core/define/members.js';
+import { parseParams, storableParams } from '../../core/define/params.js';
+import type { Pipeline } from '../../core/define/pipeline.js';
+import { chooseQuotas, uniqueQuotas } from '../../core/define/quota.js';
+import { decodeResult, encodeResult } from '../../core/define/result.js';
+import { describeError, InputError, UnreachableError } from '../../core/errors.js';
+import { logEntry } from '../../core/log-entry.js';
+import { Redactor } from '../../core/redact.js';
+import type { Span } from '../../core/time/calendar.js';
+import * as v from '../../core/validate.js';
+import { subjectOf } from '../../rehearsal/subject.js';
+import { rehearseTables, type Means } from '../../rehearsal/tables.js';
+import { Trial } from '../../rehearsal/trial.js';
+import type { Db } from '../../store/database.js';
+import { readLoads } from '../../store/loads.js';
+import type { Project } from '../project.js';
+
+const tryOptions = v.options({
+  to: z.string().optional(),
+  member: z.string().optional(),
+  params: z.looseObject({}).default({}),
+  textParams: z.record(z.string(), z.string()).optional(),
+  limit: z.int().min(0).default(1000),
+  onLog: z
+    .custom<TryOptions['onLog']>((value) => typeof value === 'function', 'Expected a function')
+    .optional(),
+});
+
+export async function tryPartition(
+  project: Project,
+  given: Pipeline | string,
+  key: string,
+  unchecked: TryOptions = {},
+): Promise<TryReport> {
+  const pipeline = project.pipeline(given);
+  const options = v.validate('try', tryOptions, unchecked);
+  const { span, member } = subjectOf(pipeline, key, options);
+  const params = await parseParams(pipeline, storableParams(pipeline, options.params, options.textParams));
+  const redactor = new Redactor(project.env);
+  const { db, warnings } = await reachLedger(project, pipeline);
+  const trial = new Trial(db, member ?? NO_MEMBER, redactor);
+  const means: Means = {
+    limit: options.limit,
+    previous: db && (await readPrevious(db, pipeline, span, member ?? NO_MEMBER)),
+    database: () => (project.env.DATABASE_URL ? project.db : undefined),
+  };
+
+  const report: TryReport = {
+    pipeline: pipeline.name,
+    key: span.first.key,
+    ok: false,
+    error: null,
+    tables: [],
+    requests: trial.requests,
+    charged: {},
+    warnings,
+    logs: [],
+  };
+  const run = { id: `try-${randomUUID()}`, cause: 'trigger' } as const;
+  const results: Record<string, unknown> = {};
+
+  for (const step of pipeline.steps) {
+    const log = logTo((level, message, fields) => {
+      const line = { ...logEntry(redactor, level, message, fields), step: step.name };
+      report.logs.push(line);
+      options.onLog?.(line);
+    });
+    try {
+      await trial.run(step, log, async (source, signal) => {
+        const { fetch } = source;
+        const context = withPartition(
+          {
+            span,
+            member,
+            run,
+            params,
+            results: structuredClone(results),
+            fetch,
+            spend: async (requests, chosen) =>
+              source.spend(chooseQuotas(step.quotas, chosen?.quota), requests),
+            query: (text, values) =>
+              project.db.transaction((session) => session.plainQuery(text, values), {
+                readOnly: true,
+                rollBack: true,
+                signal,
+              }),
+            log,
+            signal,
+          },
+          pipeline.batch !== undefined,
+        );
+        const result = await step.work(context);
+        if (step !== pipeline.steps.at(-1)) {
+          results[step.name] = decodeResult(encodeResult(result));
+          return;
+        }
+        const load = { pipeline, span: span.partitions, member: member ?? NO_MEMBER, fetch, log, signal };
+        report.tables = await rehearseTables(result, load, means);
+      });
+    } catch (error) {
+      report.error = redactor.hide(`${step.name}: ${describeError(error)}`);
+      break;
+    }
+  }
+  report.ok = report.error === null && report.tables.every(({ failures }) => failures.length === 0);
+  report.charged = Object.fromEntries(trial.tally.spent);
+  return withMember(report, member ?? NO_MEMBER);
+}
+
+/** It goes on without a database that is down or not deployed, and says what that means for the quotas. */
+async function reachLedger(project: Project, pipeline: Pipeline): Promise<{ db?: Db; warnings: string[] }> {
+  try {
+    return { db: await project.deployedDb(), warnings: [] };
+  } catch (error) {
+    if (!(error instanceof UnreachableError || error instanceof InputError)) throw error;
+    const quotas = uniqueQuotas(pipeline.steps.flatMap((step) => step.quotas));
+    const why =
+      error instanceof UnreachableError ? "PostgreSQL can't be reached" : 'the project is not deployed';
+    return {
+      warnings: quotas.map(({ name }) => `The quota ${name} is not charged or enforced, since ${why}.`),
+    };
+  }
+}
+
+/** The empty guard and `maxDrop` compare with what is loaded now. */
+async function readPrevious(
+  db: Db,
+  { name }: Pipeline,
+  span: Span,
+  member: string,
+): Promise<Means['previous']> {
+  const loads = await readLoads(
+    db,
+    name,
+    member,
+    span.partitions.map(({ key }) => key),
+  );
+  return (output, { key }) => loads.find((load) => load.key === key && load.target === output.id);
+}
