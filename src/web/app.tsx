@@ -10,7 +10,7 @@ import { access } from './access.js';
 import { assets } from './assets.js';
 import { collectMetrics } from './metrics.js';
 import { Trouble } from './pages/trouble.js';
-import { routes } from './routes.js';
+import { routes } from './routes/index.js';
 import { render, zoneOf, type PageEnv } from './setting.js';
 
 /** Room for a list of the most keys that a backfill may have. */

@@ -1,4 +1,6 @@
 import type { Context } from 'hono';
+import { InputError } from '../core/errors.js';
+import { quote } from '../core/text.js';
 
 /** What a form or a link sent, by name. Params are as typed; the rest are trimmed, and left out if blank. */
 export type Fields = Partial<Record<string, string>>;
@@ -16,6 +18,8 @@ export async function readFields(c: Context): Promise<Fields> {
     Object.entries(sent).flatMap(([name, given]) => {
       const values = [given].flat().filter((value) => typeof value === 'string');
       const value = values.at(-1) ?? '';
+      // PostgreSQL's text can't hold it.
+      if (values.some((text) => text.includes('\0'))) throw new InputError(`Expected text in ${quote(name)}, got a null character.`);
       if (LISTS.includes(name)) return [[name, JSON.stringify(values.filter(Boolean))]];
       if (isVerbatim(name)) return [[name, value]];
       return value.trim() ? [[name, value.trim()]] : [];
@@ -30,4 +34,10 @@ export function listIn(field = '[]'): string[] {
 /** Whether a checkbox is ticked. A browser sends `on`, and a link may spell it out. */
 export function isOn(value: string | undefined): boolean {
   return /^(on|true|yes|1)$/i.test(value ?? '');
+}
+
+export function actionOf<Action extends string>({ action = '' }: Fields, known: Action[]): Action {
+  const found = known.find((name) => name === action);
+  if (!found) throw new InputError(`Expected an action (${known.join(', ')}), got ${quote(action)}.`);
+  return found;
 }

@@ -164,6 +164,7 @@ describe.skipIf(noBrowser)('the status page in everyday use', () => {
       '/pipelines/clicks?key=nonsense',
       '/pipelines/orders/start?mode=missing',
       '/pipelines/orders/start?mode=keys&params.count=x',
+      '/pipelines/orders/logs',
       '/backfills',
       '/elsewhere',
       guarded.url,

@@ -1,16 +1,15 @@
 import type { FC } from 'hono/jsx';
 import type { BackfillDetails, BackfillStage } from '../../core/api/reports.js';
-import { memberName } from '../../core/plan/roll-up.js';
 import { plural } from '../../core/text.js';
 import { capitalize, elapsed, keyRange, keysOfBackfill, number, paths, relative } from '../format.js';
-import { Action, Badge, Facts, Figure, Notice, Params, TemporalLink } from '../parts/basics.js';
+import { Facts, Figure, Notice, Params, TemporalLink } from '../parts/basics.js';
 import { Progress } from '../parts/charts.js';
 import { Card, Heading, Layout } from '../parts/layout.js';
 import { BackfillBadge, EventList, hasEnded } from '../parts/records.js';
+import { Failures, UnderWay } from '../parts/runs-of-backfill.js';
 import { Stages } from '../parts/stages.js';
+import { Steering } from '../parts/steering.js';
 import { Moment, Prose, Time } from '../parts/time.js';
-
-const SHOWN = 50;
 
 interface Props {
   backfill: BackfillDetails;
@@ -33,6 +32,7 @@ export const BackfillPage: FC<Props & { stages: BackfillStage[] }> = ({ backfill
         [backfill.pipeline, paths.pipeline(backfill.pipeline)],
       ]}
     >
+      <a class="button" href={paths.logs(backfill.pipeline, { backfill: backfill.id })}>Logs</a>
       <TemporalLink url={backfill.url} class="button" />
       <Steering backfill={backfill} />
     </Heading>
@@ -40,7 +40,8 @@ export const BackfillPage: FC<Props & { stages: BackfillStage[] }> = ({ backfill
     <Summary backfill={backfill} />
     <div id="columns" class="columns">
       <div>
-        <Partitions backfill={backfill} />
+        <UnderWay backfill={backfill} />
+<Failures backfill={backfill} />
         <Stages stages={stages} />
         <Card id="activity" title="Activity">
           <EventList events={backfill.events} />
@@ -79,42 +80,6 @@ function titleOf(backfill: BackfillDetails, stages: BackfillStage[]): string {
   const ranges = new Set(own.flatMap(({ states }) => states.flatMap((state) => state.ranges.map(keyRange))));
   return backfill.hasGaps && ranges.size <= 3 ? [...ranges].sort().join(', ') : keysOfBackfill(backfill);
 }
-
-const Steering: FC<Props> = ({ backfill }) => {
-  const { state, cancelling, failed, cancelled } = backfill;
-  const isSteerable = !hasEnded(backfill) && !cancelling;
-  const unfinished = failed.length + cancelled;
-  return (
-    <>
-      {isSteerable && state !== 'paused' && (
-        <Action action="pause" label="Pause" confirm="Pause this backfill">
-          Running partitions finish. Waiting ones stop at once, and no more start until it is resumed.
-        </Action>
-      )}
-      {isSteerable && state === 'paused' && (
-        <Action action="resume" label="Resume" confirm="Resume this backfill" primary>
-          It goes on from where it stopped.
-        </Action>
-      )}
-      {unfinished > 0 && !cancelling && (
-        <Action
-          action="retry"
-          label="Retry"
-          confirm={`Retry ${plural(unfinished, 'partition')}${state === 'paused' ? ' and resume' : ''}`}
-          primary={!isSteerable}
-        >
-          Its failed and cancelled partitions are queued again. Those that are done stay as they are.
-          {state === 'paused' && ' This also resumes the backfill, so the rest of it runs too.'}
-        </Action>
-      )}
-      {isSteerable && (
-        <Action action="cancel" label="Cancel" confirm="Cancel this backfill">
-          Running partitions finish and no more start. What is loaded stays.
-        </Action>
-      )}
-    </>
-  );
-};
 
 /** Why nothing is moving, if nothing is. */
 const Why: FC<Props> = ({ backfill: { state, pausedItself, waiting, startsAt } }) => {
@@ -183,62 +148,3 @@ const Summary: FC<Props> = ({ backfill }) => {
   );
 };
 
-const Partitions: FC<Props> = ({ backfill: { state, active, failed } }) => (
-  <>
-    {/* It stays between two partitions, so that the page doesn't jump. */}
-    {(active.length > 0 || state === 'running') && (
-      <Card id="active" title="Under way">
-        <ul class="rows keyed">
-          {active.slice(0, SHOWN).map(({ pipeline, key, last, member, state, step, why }) => (
-            <li>
-              <Place pipeline={pipeline} first={key} last={last} member={member} />
-              <p>
-                <Badge state={state} /> {step && <code>{step}</code>}{' '}
-                <span class="soft">
-                  <Prose text={why} />
-                </span>
-              </p>
-            </li>
-          ))}
-          {active.length === 0 && <li class="soft">Starting the next…</li>}
-          <More count={active.length} />
-        </ul>
-      </Card>
-    )}
-    {failed.length > 0 && (
-      <Card id="failures" title="Failures">
-        <ul class="rows keyed">
-          {failed.slice(0, SHOWN).map(({ pipeline, key, member, error }) => (
-            <li>
-              <Place pipeline={pipeline} first={key} member={member} />
-              <pre class="error">
-                <Prose text={error} />
-              </pre>
-            </li>
-          ))}
-          <More count={failed.length} />
-        </ul>
-      </Card>
-    )}
-  </>
-);
-
-const Place: FC<{ pipeline: string; first: string; last?: string; member?: string }> = ({
-  pipeline,
-  first,
-  last = first,
-  member,
-}) => (
-  <div>
-    <a href={paths.partition(pipeline, first, member)}>{keyRange({ first, last })}</a>
-    {member && (
-      <p class="soft">
-        <bdi>{memberName(member)}</bdi>
-      </p>
-    )}
-  </div>
-);
-
-const More: FC<{ count: number }> = ({ count }) => (
-  <>{count > SHOWN && <li class="soft">{number(count - SHOWN)} more</li>}</>
-);

@@ -3,14 +3,13 @@ import type { BackfillSummary, QuotaStatus } from '../../core/api/reports.js';
 import { rollUp } from '../../core/plan/roll-up.js';
 import { plural } from '../../core/text.js';
 import { calendarName, describePartition, number, paths } from '../format.js';
-import { Badge, Empty } from '../parts/basics.js';
-import { QuotaChart } from '../parts/charts.js';
+import { Empty } from '../parts/basics.js';
 import { Freshness, Health, Problems } from '../parts/health.js';
 import { markOf } from '../parts/heat-map.js';
 import { Card, Heading, Layout } from '../parts/layout.js';
 import { pageOf, Paging, Search } from '../parts/paging.js';
+import { QuotaCard } from '../parts/quota.js';
 import { InProgress, RecentlyEnded } from '../parts/records.js';
-import { Moment } from '../parts/time.js';
 import type { PipelineView } from '../read/overview.js';
 import { useSetting } from '../setting.js';
 import { isTroubled, troubleFirst } from '../verdict.js';
@@ -111,32 +110,3 @@ const PipelineRow: FC<{ view: PipelineView }> = ({ view }) => (
   </li>
 );
 
-const QuotaCard: FC<{ quota: QuotaStatus }> = ({ quota }) => (
-  <Card
-    title={`Quota ${quota.name}`}
-    aside={
-      quota.heldUntil ? (
-        <Badge state="waiting" label="Held back by a 429" />
-      ) : (
-        quota.leftForBackfills === 0 && <Badge state="waiting" label="Backfills wait" />
-      )
-    }
-  >
-    <div class="body quota">
-      <div>
-        <p>
-          <span class="big">{number(quota.used)}</span> of {number(quota.limit)} per {quota.per}
-        </p>
-        <p class="soft">{quota.resets ? `Resets by the clock in ${quota.resets}` : 'A rolling window'}</p>
-        <p class="soft">{number(quota.leftForBackfills)} left for backfills</p>
-        {quota.reserve > 0 && <p class="soft reserve-key">{number(quota.reserve)} reserved for live runs</p>}
-        {(quota.heldUntil ?? quota.freesAt) && (
-          <p class="soft">
-            More frees up <Moment at={quota.heldUntil ?? quota.freesAt!} />
-          </p>
-        )}
-      </div>
-      <QuotaChart quota={quota} />
-    </div>
-  </Card>
-);

@@ -52,7 +52,7 @@ export const PartitionPanel: FC<PanelProps> = (props) => {
       {partition?.members ? (
         <MemberList pipeline={view.info.name} members={partition.members} />
       ) : (
-        <Runs runs={runs} />
+        <Runs pipeline={view.info.name} runs={runs} />
       )}
     </Card>
   );
@@ -88,18 +88,18 @@ const Summary: FC<PanelProps> = ({ view: { info, status, member }, period, parti
   );
 };
 
-const Runs: FC<{ runs: RunRecord[] }> = ({ runs }) => {
+const Runs: FC<{ pipeline: string; runs: RunRecord[] }> = ({ pipeline, runs }) => {
   if (runs.length === 0) return <Empty title="No runs">No run of this partition is on record.</Empty>;
   return (
     <ol class="rows runs" aria-label="Runs, newest first">
       {runs.map((run) => (
-        <Run run={run} />
+        <Run pipeline={pipeline} run={run} />
       ))}
     </ol>
   );
 };
 
-const Run: FC<{ run: RunRecord }> = ({ run }) => {
+const Run: FC<{ pipeline: string; run: RunRecord }> = ({ pipeline, run }) => {
   const figures = [
     run.rows !== null && plural(run.rows, 'row'),
     run.requests > 0 && plural(run.requests, 'request'),
@@ -130,7 +130,9 @@ const Run: FC<{ run: RunRecord }> = ({ run }) => {
         <Params params={run.params} />
       </p>
       <p class="soft">{figures.filter(Boolean).join(' · ')}</p>
-      <TemporalLink url={run.url} class="minor" />
+      <div class="spread minor">
+<a href={paths.logs(pipeline, { key: run.key, member: run.member, backfill: run.backfill })}>Logs</a>
+<TemporalLink url={run.url} /></div>
     </li>
   );
 };

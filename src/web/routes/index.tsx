@@ -1,0 +1,34 @@
+// Each page's forms post to the page's own address.
+import { Hono } from 'hono';
+import type { Tidemark } from '../../core/api/tidemark.js';
+import { readFields } from '../fields.js';
+import { OverviewPage } from '../pages/overview.js';
+import { recentBackfills } from '../read/backfills.js';
+import { healthReader } from '../read/health.js';
+import { readOverview } from '../read/overview.js';
+import { render, type PageEnv } from '../setting.js';
+import { backfillRoutes } from './backfills.js';
+import { pipelineRoutes } from './pipelines.js';
+
+export function routes(tidemark: Tidemark): Hono<PageEnv> {
+  const app = new Hono<PageEnv>();
+  const readHealth = healthReader(tidemark);
+
+  app.use(async (c, next) => {
+    // A page that needs the database will say what is wrong with it.
+    c.set('health', await readHealth().catch(() => undefined));
+    await next();
+  });
+
+  app.get('/', async (c) => {
+    const { q, page } = await readFields(c);
+    const [pipelines, backfills, { quotas }] = await Promise.all([
+      readOverview(tidemark),
+      recentBackfills(tidemark),
+      tidemark.quotas(),
+    ]);
+    return render(c, <OverviewPage pipelines={pipelines} backfills={backfills} quotas={quotas} search={q} page={page} />);
+  });
+
+  return app.route('/pipelines', pipelineRoutes(tidemark)).route('/backfills', backfillRoutes(tidemark));
+}

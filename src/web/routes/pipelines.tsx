@@ -1,0 +1,103 @@
+import { Hono } from 'hono';
+import type { ContentfulStatusCode } from 'hono/utils/http-status';
+import type { PipelineInfo } from '../../core/api/reports.js';
+import type { Tidemark } from '../../core/api/tidemark.js';
+import { findPipeline } from '../../core/define/config.js';
+import { labelOf } from '../../core/define/members.js';
+import { InputError } from '../../core/errors.js';
+import { actionOf, readFields } from '../fields.js';
+import { paths } from '../format.js';
+import { LogsPage } from '../pages/logs.js';
+import { PipelinePage } from '../pages/pipeline.js';
+import { StartPage } from '../pages/start.js';
+import type { SelectedPartition } from '../parts/partition-panel.js';
+import { recentBackfills } from '../read/backfills.js';
+import { statusReader } from '../read/status.js';
+import { render, type PageEnv } from '../setting.js';
+import { submit, type Outcome } from '../start/submit.js';
+
+const SHOWN = { events: 8, runs: 20, logLines: 1000 };
+
+export function pipelineRoutes(tidemark: Tidemark): Hono<PageEnv> {
+  const app = new Hono<PageEnv>();
+  const statusOf = statusReader(tidemark);
+
+  app.get('/:name', async (c) => {
+    const info = await infoOf(tidemark, c.req.param('name'));
+    const { key, page, member: named } = await readFields(c);
+    const member = (info.each && named) || undefined;
+    const [status, checked, backfills, { events }, { selected, badKey }] = await Promise.all([
+      statusOf(info, member),
+      tidemark.check(),
+      recentBackfills(tidemark, info.name),
+      tidemark.history(info.name, { limit: SHOWN.events }),
+      select(tidemark, info.name, key, member),
+    ]);
+    const problems = checked.problems.filter(
+      (problem) => problem.pipeline === info.name && (!member || problem.member === member),
+    );
+    return render(
+      c,
+      <PipelinePage view={{ info, status, problems, member }} backfills={backfills} events={events} selected={selected} badKey={badKey} page={page} />,
+    );
+  });
+
+  app.post('/:name', async (c) => {
+    const name = c.req.param('name');
+    const fields = await readFields(c);
+    const action = actionOf(fields, ['pause', 'resume']);
+    await tidemark[`${action}Schedule`](name, { actor: c.var.actor, reason: fields.reason });
+    return c.redirect(paths.pipeline(name), 303);
+  });
+
+  app.get('/:name/logs', async (c) => {
+    const { key, member, backfill } = await readFields(c);
+    const filter = { key, member: member || undefined, backfill, limit: SHOWN.logLines };
+    const { pipeline, lines } = await tidemark.logs(c.req.param('name'), filter);
+    return render(c, <LogsPage pipeline={pipeline} filter={filter} lines={lines} />);
+  });
+
+  app.on(['GET', 'POST'], '/:name/start', async (c) => {
+    const info = await infoOf(tidemark, c.req.param('name'));
+    const fields = await readFields(c);
+    // A link may fill in the form and show its plan, but only a POST can confirm it.
+    const confirmedBy = c.req.method === 'POST' && fields.action === 'start' ? c.var.actor : undefined;
+    const outcome = fields.mode ? await submit(tidemark, info, fields, confirmedBy) : {};
+    if (outcome.started) return c.redirect(paths.backfill(outcome.started), 303);
+    const dependents = tidemark.config.pipelines
+      .filter(({ dependencies }) => dependencies.some(({ upstream }) => upstream.name === info.name))
+      .map(({ name }) => name);
+    return render(c, <StartPage info={info} dependents={dependents} fields={fields} outcome={outcome} />, statusCodeOf(outcome));
+  });
+
+  return app;
+}
+
+async function infoOf(tidemark: Tidemark, name: string): Promise<PipelineInfo> {
+  findPipeline(tidemark.config, name);
+  return (await tidemark.list()).pipelines.find((info) => info.name === name)!;
+}
+
+async function select(
+  tidemark: Tidemark,
+  name: string,
+  key: string | undefined,
+  member: string | undefined,
+): Promise<{ selected?: SelectedPartition; badKey?: string }> {
+  if (key === undefined) return {};
+  try {
+    const { calendar } = findPipeline(tidemark.config, name);
+    const period = calendar.parse(key);
+    const { runs } = await tidemark.history(name, { key: labelOf(key, member), limit: SHOWN.runs });
+    return { selected: { period, runs, expiresAt: calendar.expiresAt(period) } };
+  } catch (error) {
+    if (error instanceof InputError) return { badKey: error.message };
+    throw error;
+  }
+}
+
+function statusCodeOf({ errors = [], changed }: Outcome): ContentfulStatusCode {
+  if (changed) return 409;
+  if (errors.length === 0) return 200;
+  return errors[0] instanceof InputError ? 400 : 503;
+}

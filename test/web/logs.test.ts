@@ -1,0 +1,29 @@
+import { daily, PermanentError, pipeline } from 'tidemark';
+import { expect, onTestFinished, test } from 'vitest';
+import { openSite } from '../support/page.js';
+import { daysAgo, startProject } from '../support/project.js';
+
+test('each failure links to what its run logged, as text', async () => {
+  const orders = pipeline('orders', { partitions: daily({ since: daysAgo(5) }) }).run('call', ({ partition, log }) => {
+    log.warn(`<b>slow</b> on ${partition.key}`, { page: 7 });
+    if (partition.key === daysAgo(2)) throw new PermanentError('refused');
+  });
+  const project = await startProject([orders]);
+  const site = await openSite(project.tidemark);
+  onTestFinished(() => site.close());
+  const { id } = await project.load(orders, daysAgo(3), daysAgo(2));
+
+  for (const [path, section] of [
+    [`/backfills/${id}`, 'failures'],
+    [`/pipelines/orders?key=${daysAgo(2)}`, 'partition'],
+  ]) {
+    const { html } = await site.get(path);
+    const [, href] = new RegExp(`id="${section}".*?href="([^"]+)">Logs<`, 's').exec(html);
+    const { text } = await site.get(href.replaceAll('&amp;', '&'));
+    expect(text).toMatch(new RegExp(`error .*refused.* warn <b>slow</b> on ${daysAgo(2)} page=7`));
+    expect(text).not.toContain(daysAgo(3));
+  }
+  expect((await site.get('/pipelines/orders/logs')).text).toContain(`on ${daysAgo(3)}`);
+  expect((await site.get(`/pipelines/orders/logs?key=${daysAgo(4)}`)).text).toContain('Nothing is logged');
+  expect((await site.get('/pipelines/orders/logs?backfill=%00')).status).toBe(400);
+});
