@@ -39,9 +39,9 @@ export function dateTime(instant: string | number, zone: string, { seconds = fal
   return time.toFormat(`d LLL${year}, HH:mm${seconds ? ':ss' : ''} ZZZZ`);
 }
 
-/** The engine writes for a terminal and a log. This puts its instants in a zone, and drops its asides on flags. */
+/** The engine writes for a terminal and a log. This puts its instants in a zone, and drops its aside on a flag. */
 export function inPlainWords(message: string, zone: string): string {
-  return withInstants(message, (instant) => dateTime(instant, zone)).replace(/ \(--[a-z][^()]*\)/g, '');
+  return withInstants(message, (instant) => dateTime(instant, zone)).replace(/ \(--\w+ selects it\)/g, '');
 }
 
 export function relative(instant: string): string {

@@ -5,7 +5,7 @@ import { plural } from '../../core/text.js';
 import { number, paths } from '../format.js';
 import { Empty, Params } from '../parts/basics.js';
 import { Card, Heading, Layout } from '../parts/layout.js';
-import { Prose, Time } from '../parts/time.js';
+import { Time } from '../parts/time.js';
 
 interface Props {
   pipeline: string;
@@ -63,7 +63,7 @@ const Line: FC<{ pipeline: string; line: LogLine }> = ({ pipeline, line }) => {
       <b class="level">{line.level}</b>
       <div>
         <p class="message">
-          <Prose text={line.message} />
+          {line.message}
         </p>
         <Params params={hasStack ? others : line.fields} />
         {hasStack && <pre>{stack}</pre>}
