@@ -19,7 +19,8 @@ export async function readFields(c: Context): Promise<Fields> {
       const values = [given].flat().filter((value) => typeof value === 'string');
       const value = values.at(-1) ?? '';
       // PostgreSQL's text can't hold it.
-      if (values.some((text) => text.includes('\0'))) throw new InputError(`Expected text in ${quote(name)}, got a null character.`);
+      if (values.some((text) => text.includes('\0')))
+        throw new InputError(`Expected text in ${quote(name)}, got a null character.`);
       if (LISTS.includes(name)) return [[name, JSON.stringify(values.filter(Boolean))]];
       if (isVerbatim(name)) return [[name, value]];
       return value.trim() ? [[name, value.trim()]] : [];

@@ -20,7 +20,7 @@ export const paths = {
   start: (name: string, fields: Record<string, string | undefined> = {}): string =>
     `${paths.pipeline(name)}/start${query(fields)}`,
   logs: (name: string, filter: { key?: string; member?: string; backfill?: string } = {}): string =>
- `${paths.pipeline(name)}/logs${query(filter)}`,
+    `${paths.pipeline(name)}/logs${query(filter)}`,
   backfill: (id: string): string => `/backfills/${id}`,
 };
 

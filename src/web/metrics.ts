@@ -103,6 +103,11 @@ export async function collectMetrics(tidemark: Tidemark): Promise<Registry> {
       'The part of the limit kept for live runs.',
       perQuota(({ reserve }) => reserve),
     ),
+    gauge(
+      'quota_held',
+      'Budgets that the source has asked to pause: the one of the quota, or those of its members.',
+      perQuota((quota) => [quota, ...quota.members].filter(({ heldUntil }) => heldUntil).length),
+    ),
     gauge('workers', 'Workers that are alive.', [{ labels: {}, value: statistics.workers }]),
     {
       name: DURATION,

@@ -4,10 +4,13 @@ import { openSite } from '../support/page.js';
 import { daysAgo, startProject } from '../support/project.js';
 
 test('each failure links to what its run logged, as text', async () => {
-  const orders = pipeline('orders', { partitions: daily({ since: daysAgo(5) }) }).run('call', ({ partition, log }) => {
-    log.warn(`<b>slow</b> on ${partition.key}`, { page: 7 });
-    if (partition.key === daysAgo(2)) throw new PermanentError('refused');
-  });
+  const orders = pipeline('orders', { partitions: daily({ since: daysAgo(5) }) }).run(
+    'call',
+    ({ partition, log }) => {
+      log.warn(`<b>slow</b> on ${partition.key}`, { page: 7 });
+      if (partition.key === daysAgo(2)) throw new PermanentError('refused');
+    },
+  );
   const project = await startProject([orders]);
   const site = await openSite(project.tidemark);
   onTestFinished(() => site.close());

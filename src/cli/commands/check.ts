@@ -37,8 +37,8 @@ export function addVerify(program: Command, session: Session): void {
       'Check one year': 'verify daily_revenue --from 2025-01-01 --to 2025-12-31',
     },
   });
-  addRangeOptions(command).action(async (pipeline: string, { from, to }: RangeFlags) => {
-    const report = await (await session.connect()).verify(pipeline, { from, to });
+  addRangeOptions(command).action(async (pipeline: string, { from, to, only }: RangeFlags) => {
+    const report = await (await session.connect()).verify(pipeline, { from, to, only });
     if (!report.ok) session.exitCode = EXIT.failed;
     await session.report(report, (render) => render.verify(report));
   });

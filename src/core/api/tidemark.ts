@@ -80,7 +80,10 @@ export interface Tidemark {
   /** Finds overdue partitions, and failed or missing ones that a tick should have loaded. */
   check(): Promise<report.CheckReport>;
   /** Compares the tables with the ledger. The range defaults to the first to the last partition in either. */
-  verify(pipeline: Pipeline | string, range?: { from?: string; to?: string }): Promise<report.VerifyReport>;
+  verify(
+    pipeline: Pipeline | string,
+    range?: Pick<Selection, 'from' | 'to' | 'only'>,
+  ): Promise<report.VerifyReport>;
   /** Marks as done the selected partitions whose rows are already there and sound. */
   adopt(
     pipeline: Pipeline | string,

@@ -32,7 +32,9 @@ export const BackfillPage: FC<Props & { stages: BackfillStage[] }> = ({ backfill
         [backfill.pipeline, paths.pipeline(backfill.pipeline)],
       ]}
     >
-      <a class="button" href={paths.logs(backfill.pipeline, { backfill: backfill.id })}>Logs</a>
+      <a class="button" href={paths.logs(backfill.pipeline, { backfill: backfill.id })}>
+        Logs
+      </a>
       <TemporalLink url={backfill.url} class="button" />
       <Steering backfill={backfill} />
     </Heading>
@@ -41,7 +43,7 @@ export const BackfillPage: FC<Props & { stages: BackfillStage[] }> = ({ backfill
     <div id="columns" class="columns">
       <div>
         <UnderWay backfill={backfill} />
-<Failures backfill={backfill} />
+        <Failures backfill={backfill} />
         <Stages stages={stages} />
         <Card id="activity" title="Activity">
           <EventList events={backfill.events} />
@@ -147,4 +149,3 @@ const Summary: FC<Props> = ({ backfill }) => {
     </Card>
   );
 };
-

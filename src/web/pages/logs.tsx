@@ -62,9 +62,7 @@ const Line: FC<{ pipeline: string; line: LogLine }> = ({ pipeline, line }) => {
       </div>
       <b class="level">{line.level}</b>
       <div>
-        <p class="message">
-          {line.message}
-        </p>
+        <p class="message">{line.message}</p>
         <Params params={hasStack ? others : line.fields} />
         {hasStack && <pre>{stack}</pre>}
         {line.droppedBefore > 0 && <p class="soft">{plural(line.droppedBefore, 'earlier line')} not kept</p>}

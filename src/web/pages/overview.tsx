@@ -109,4 +109,3 @@ const PipelineRow: FC<{ view: PipelineView }> = ({ view }) => (
     <Problems view={view} />
   </li>
 );
-

@@ -54,7 +54,9 @@ export const PipelinePage: FC<Props> = ({ view, backfills, events, selected, bad
           )
         }
       >
-        <a class="button" href={paths.logs(info.name, { member })}>Logs</a>
+        <a class="button" href={paths.logs(info.name, { member })}>
+          Logs
+        </a>
         <ScheduleAction info={info} />
         <a class="button primary" href={paths.start(info.name, { only: member })}>
           Start work
@@ -70,7 +72,12 @@ export const PipelinePage: FC<Props> = ({ view, backfills, events, selected, bad
           <b>Work is stuck:</b> <Prose text={status.noWorker} />
         </Notice>
       )}
-      {!info.deployed && <Notice tone="warn"><b>This page’s config is not the one that is deployed,</b> so it may show wrong states, and can’t start work. Run <code>tidemark deploy</code>, or give the page the deployed config.</Notice>}
+      {!info.deployed && (
+        <Notice tone="warn">
+          <b>This page’s config is not the one that is deployed,</b> so it may show wrong states, and can’t
+          start work. Run <code>tidemark deploy</code>, or give the page the deployed config.
+        </Notice>
+      )}
       <Problems view={view} />
       <MissedTicks info={info} status={status} />
       <dl id="health" class="card figures">

@@ -39,7 +39,11 @@ export const Problems: FC<{ view: PipelineView }> = ({ view: { info, problems, m
       </b>
       {members && ` for ${members}`}: <Prose text={truncate(newest.message, 200)} />
       {problems.length > 1 && `, and ${number(problems.length - 1)} more`} ·{' '}
-      {newest.kind === 'failed' && <><a href={paths.logs(info.name, { key: newest.key, member: newest.member })}>Logs</a> · </>}
+      {newest.kind === 'failed' && (
+        <>
+          <a href={paths.logs(info.name, { key: newest.key, member: newest.member })}>Logs</a> ·{' '}
+        </>
+      )}
       <a href={paths.start(info.name, { mode: 'keys', keys: labels.join(' ') })}>
         Load {plural(labels.length, 'partition')}…
       </a>

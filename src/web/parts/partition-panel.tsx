@@ -131,8 +131,9 @@ const Run: FC<{ pipeline: string; run: RunRecord }> = ({ pipeline, run }) => {
       </p>
       <p class="soft">{figures.filter(Boolean).join(' · ')}</p>
       <div class="spread minor">
-<a href={paths.logs(pipeline, { key: run.key, member: run.member, backfill: run.backfill })}>Logs</a>
-<TemporalLink url={run.url} /></div>
+        <a href={paths.logs(pipeline, { key: run.key, member: run.member, backfill: run.backfill })}>Logs</a>
+        <TemporalLink url={run.url} />
+      </div>
     </li>
   );
 };

@@ -2,7 +2,7 @@ import type { FC } from 'hono/jsx';
 import { LIMITS } from '../../core/limits.js';
 import type { Plan, PlanStage, QuotaForecast } from '../../core/api/reports.js';
 import { groupBy } from '../../core/group-by.js';
-import { someMembers } from '../../core/plan/roll-up.js';
+import { memberName, someMembers } from '../../core/plan/roll-up.js';
 import { plural, someOf } from '../../core/text.js';
 import { dateTime, keyRange, number, paths, relative } from '../format.js';
 import { rangesOf, stagesOf } from '../plans.js';
@@ -131,7 +131,9 @@ const QuotaCost: FC<{ quota: QuotaForecast }> = ({ quota }) => (
   <div class="body">
     <p>
       <b>{quota.name}</b> allows {number(quota.limit)} per {quota.per}
-      {quota.reserve > 0 && `, with ${number(quota.reserve)} kept for live runs`}. This needs{' '}
+      {quota.perMember && ' for each member'}
+      {quota.reserve > 0 && `, with ${number(quota.reserve)} kept for live runs`}.{' '}
+      {quota.member === undefined ? 'This' : `The slowest, ${memberName(quota.member)},`} needs{' '}
       {number(quota.requests)} and {number(quota.left)} are free now
       {quota.windowCount > 1 && `, so it spreads over ${plural(quota.windowCount, 'window')}`}.
     </p>

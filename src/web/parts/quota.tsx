@@ -21,7 +21,9 @@ export const QuotaCard: FC<{ quota: QuotaStatus }> = ({ quota }) => {
           {quota.perMember && <p class="soft">For each member. This is the busiest</p>}
           <p class="soft">{quota.resets ? `Resets by the clock in ${quota.resets}` : 'A rolling window'}</p>
           <p class="soft">{number(quota.leftForBackfills)} left for backfills</p>
-          {quota.reserve > 0 && <p class="soft reserve-key">{number(quota.reserve)} reserved for live runs</p>}
+          {quota.reserve > 0 && (
+            <p class="soft reserve-key">{number(quota.reserve)} reserved for live runs</p>
+          )}
           {held.length > 0 && <p class="soft">The source holds back {someMembers(held)}</p>}
           {freesAt && (
             <p class="soft">

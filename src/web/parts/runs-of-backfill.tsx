@@ -46,7 +46,9 @@ export const UnderWay: FC<Props> = ({ backfill }) => {
 
 /** A span fails as one, so partitions that failed alike share a row. */
 export const Failures: FC<Props> = ({ backfill }) => {
-  const groups = groupBy(backfill.failed, ({ pipeline, member, error }) => JSON.stringify([pipeline, member, error]));
+  const groups = groupBy(backfill.failed, ({ pipeline, member, error }) =>
+    JSON.stringify([pipeline, member, error]),
+  );
   if (groups.length === 0) return <></>;
   return (
     <Card id="failures" title="Failures">

@@ -39,4 +39,3 @@ export const Steering: FC<{ backfill: BackfillDetails }> = ({ backfill }) => {
     </>
   );
 };
-

@@ -27,7 +27,10 @@ export function routes(tidemark: Tidemark): Hono<PageEnv> {
       recentBackfills(tidemark),
       tidemark.quotas(),
     ]);
-    return render(c, <OverviewPage pipelines={pipelines} backfills={backfills} quotas={quotas} search={q} page={page} />);
+    return render(
+      c,
+      <OverviewPage pipelines={pipelines} backfills={backfills} quotas={quotas} search={q} page={page} />,
+    );
   });
 
   return app.route('/pipelines', pipelineRoutes(tidemark)).route('/backfills', backfillRoutes(tidemark));

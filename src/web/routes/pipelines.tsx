@@ -38,7 +38,14 @@ export function pipelineRoutes(tidemark: Tidemark): Hono<PageEnv> {
     );
     return render(
       c,
-      <PipelinePage view={{ info, status, problems, member }} backfills={backfills} events={events} selected={selected} badKey={badKey} page={page} />,
+      <PipelinePage
+        view={{ info, status, problems, member }}
+        backfills={backfills}
+        events={events}
+        selected={selected}
+        badKey={badKey}
+        page={page}
+      />,
     );
   });
 
@@ -67,7 +74,11 @@ export function pipelineRoutes(tidemark: Tidemark): Hono<PageEnv> {
     const dependents = tidemark.config.pipelines
       .filter(({ dependencies }) => dependencies.some(({ upstream }) => upstream.name === info.name))
       .map(({ name }) => name);
-    return render(c, <StartPage info={info} dependents={dependents} fields={fields} outcome={outcome} />, statusCodeOf(outcome));
+    return render(
+      c,
+      <StartPage info={info} dependents={dependents} fields={fields} outcome={outcome} />,
+      statusCodeOf(outcome),
+    );
   });
 
   return app;

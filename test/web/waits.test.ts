@@ -1,0 +1,62 @@
+// Work that can't go on says why, on the page and in the metrics.
+import pg from 'pg';
+import { daily, pipeline, quota } from 'tidemark';
+import { expect, onTestFinished, test } from 'vitest';
+import { openSite } from '../support/page.js';
+import { amounts } from '../support/pipelines.js';
+import { startProject } from '../support/project.js';
+
+async function serve(tidemark) {
+  const site = await openSite(tidemark);
+  onTestFinished(() => site.close());
+  return async (path) => (await site.get(path)).text;
+}
+
+test('work that no worker can do', async () => {
+  const project = await startProject([amounts(() => 1)]);
+  const newer = await project.connect([amounts(() => 2, { version: 2 })]);
+  await newer.deploy();
+  const backfill = await newer.trigger('amounts');
+  const read = await serve(newer);
+
+  await expect.poll(() => read('/')).toContain('amounts No worker can load it');
+  expect(await read('/pipelines/amounts')).toMatch(/Work is stuck: waiting for a worker .*version 2/);
+  expect(await read(`/backfills/${backfill.id}`)).toMatch(/Waiting for a worker .*version 2/);
+  expect(await read('/metrics')).toContain('tidemark_no_worker{pipeline="amounts"} 1');
+  const outdated = await serve(project.tidemark);
+  expect(await outdated('/pipelines/amounts')).toContain('config is not the one that is deployed');
+  await backfill.cancel();
+});
+
+test('a reload that waits for a lock', async () => {
+  const project = await startProject([amounts(() => 1)]);
+  const read = await serve(project.tidemark);
+  await project.load('amounts', '2025-01-01');
+  const holder = new pg.Client(project.db.url);
+  await holder.connect();
+  try {
+    await holder.query('begin; lock table amounts');
+    await project.tidemark.trigger('amounts', { keys: ['2025-01-01'] });
+    await expect.poll(() => read('/pipelines/amounts?key=2025-01-01')).toMatch(/Reload waiting for .*lock/);
+  } finally {
+    await holder.end();
+  }
+});
+
+test('a member that has used up its own budget', async () => {
+  const api = quota('api', { limit: 1, per: '24h', perMember: true });
+  const each = { account: ['acme', 'globex'] };
+  const ads = pipeline('ads', { partitions: daily({ since: '2025-01-01' }), each }).run(
+    'pull',
+    ({ spend }) => spend(),
+    { quota: api },
+  );
+  const project = await startProject([ads]);
+  const read = await serve(project.tidemark);
+  await project.load(ads, '2025-01-01/acme');
+
+  expect(await read('/')).toContain('Some backfills wait 1 of 1 per 24h For each member');
+  expect(await read('/pipelines/ads/start?mode=keys&keys=2025-01-02')).toContain(
+    'api allows 1 per 24h for each member. The slowest, acme, needs 1 and 0 are free now',
+  );
+});
