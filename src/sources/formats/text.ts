@@ -33,7 +33,14 @@ export async function* splitRows(
 ): AsyncGenerator<string[]> {
   let rest = '';
   let searched = 0;
+  function takeLines(): string[] {
+    const lines = rest.split('\n');
+    rest = lines.pop()!;
+    searched = rest.length;
+    return lines;
+  }
   function takeRows(): string[] {
+    if (!rest.includes('"') && !rest.includes('\r')) return takeLines();
     const rows: string[] = rest.match(row) ?? [];
     rest = rest.slice(rows.reduce((length, taken) => length + taken.length, 0));
     searched = rest.length;
@@ -57,7 +64,8 @@ export async function* splitRows(
 export class RowSpool {
   readonly files: FileRead[] = [];
   readonly #path: string;
-  #pending = '';
+  #pending: string[] = [];
+  #pendingLength = 0;
 
   constructor(
     directory: string,
@@ -79,15 +87,17 @@ export class RowSpool {
   add(row: string): void {
     if (row.length > LIMITS.rowBytes / 3 && Buffer.byteLength(row) > LIMITS.rowBytes)
       throw tooLong(this.place);
-    // With an empty field in front, no row is blank and none starts with what could be a byte order mark.
-    this.#pending += `${this.delimiter}${row}\n`;
+    this.#pending.push(row);
+    this.#pendingLength += row.length + 1;
     this.files.at(-1)!.rows++;
   }
 
   async flush(atLeast = FLUSH_LENGTH): Promise<void> {
-    if (this.#pending.length < atLeast) return;
-    await appendFile(this.#path, this.#pending);
-    this.#pending = '';
+    if (this.#pendingLength < atLeast) return;
+    // With an empty field in front, no row is blank and none starts with what could be a byte order mark.
+    const rows = this.#pending.splice(0);
+    this.#pendingLength = 0;
+    await appendFile(this.#path, rows.length > 0 ? `${this.delimiter}${rows.join(`\n${this.delimiter}`)}\n` : '');
   }
 
   /** Ends it, and gives a table function with the columns `c0`, `c1` and so on. */

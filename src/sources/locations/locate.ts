@@ -1,4 +1,3 @@
-import { Readable } from 'node:stream';
 import type { FileSource } from '../../core/define/rows.js';
 import { NotReady, PermanentError, RateLimited } from '../../core/errors.js';
 import { saveDownload } from '../../files/download.js';
@@ -6,8 +5,7 @@ import type { LocalFile } from '../../files/file-system.js';
 import { resolveLocation, schemeOf } from '../../files/location.js';
 import type { StageOptions } from '../layout.js';
 import { expand, type Found } from './glob.js';
-
-const DOWNLOADS_AT_ONCE = 8;
+import { mapSeveral } from './source-file.js';
 
 const isWebAddress = (location: string): boolean =>
   /^https?$/.test(schemeOf(location) ?? '') && URL.canParse(location);
@@ -28,9 +26,7 @@ export async function locate(source: FileSource, options: StageOptions): Promise
     isWebAddress(location)
       ? download(new URL(location), source, options)
       : resolveLocation(location).files.get(location, { version, directory, signal });
-  return Readable.from(wanted).map(bring, { concurrency: DOWNLOADS_AT_ONCE }).toArray() as Promise<
-    LocalFile[]
-  >;
+  return mapSeveral(wanted, bring);
 }
 
 function requireDistinct(files: Found[]): void {

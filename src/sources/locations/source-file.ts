@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import { describeError, PermanentError } from '../../core/errors.js';
 
 /** One file's worth of rows, in any format: a plain file, or what is packed in an archive. */
@@ -10,6 +11,11 @@ export interface SourceFile {
 }
 
 export const CHUNK_BYTES = 2 ** 18;
+
+/** Works on a few files at a time, and keeps their order. */
+export function mapSeveral<In, Out>(items: In[], work: (item: In) => Promise<Out>): Promise<Out[]> {
+  return Readable.from(items).map(work, { concurrency: 8 }).toArray() as Promise<Out[]>;
+}
 
 /** Real data seldom packs to less than a fiftieth, and a run of one byte packs to a thousandth. */
 const MOST = { ratio: 200, bytes: 128 * 2 ** 20 };

@@ -1,11 +1,11 @@
 import { createReadStream } from 'node:fs';
+import { open } from 'node:fs/promises';
 import { pipeline } from 'node:stream';
-import { buffer } from 'node:stream/consumers';
 import { createGunzip } from 'node:zlib';
 import type { FileOptions } from '../../core/define/rows.js';
 import { PermanentError } from '../../core/errors.js';
 import type { LocalFile } from '../../files/file-system.js';
-import { Allowance, CHUNK_BYTES, damaged, type SourceFile } from './source-file.js';
+import { Allowance, CHUNK_BYTES, damaged, mapSeveral, type SourceFile } from './source-file.js';
 import { zipEntries } from './zip.js';
 
 type Compression = NonNullable<FileOptions['compression']>;
@@ -18,32 +18,32 @@ const ARCHIVES = {
 /** What there is to read in these files: themselves, or what is packed in them. */
 export async function unpack(files: LocalFile[], options: FileOptions): Promise<SourceFile[]> {
   const allowance = new Allowance(options.maxUnpackedBytes);
-  const unpacked: SourceFile[][] = [];
-  for (const file of files) {
+  async function contentsOf(file: LocalFile): Promise<SourceFile[]> {
+    const { label, path } = file;
     const compression = options.compression ?? (await compressionByName(file));
     if (compression !== 'zip' && options.entry !== undefined) {
       throw new PermanentError(
-        `${file.label}: The entry option is for a zip. If it is one, set compression: 'zip'.`,
+        `${label}: The entry option is for a zip. If it is one, set compression: 'zip'.`,
       );
     }
-    if (compression === 'zip') unpacked.push(await zipEntries(file, options.entry, allowance));
-    else if (compression === 'gzip')
-      unpacked.push([{ label: file.label, open: () => gunzip(file, allowance) }]);
-    else unpacked.push([{ label: file.label, path: file.path, open: () => read(file) }]);
+    if (compression === 'zip') return zipEntries(file, options.entry, allowance);
+    if (compression === 'gzip') return [{ label, open: () => gunzip(file, allowance) }];
+    return [{ label, path, open: () => read(file) }];
   }
-  return unpacked.flat();
+  return (await mapSeveral(files, contentsOf)).flat();
 }
 
 async function compressionByName({ label, path }: LocalFile): Promise<Compression | undefined> {
   const compression = (['gzip', 'zip'] as const).find((kind) => ARCHIVES[kind].ending.test(label));
   if (!compression) return undefined;
   // `fetch` has already unpacked a file that was served with a Content-Encoding.
-  const start = await buffer(createReadStream(path, { end: 1 }));
-  return ARCHIVES[compression].mark.subarray(0, start.length).equals(start) ? compression : undefined;
+  const handle = await open(path);
+  const { buffer, bytesRead } = await handle.read(Buffer.alloc(2)).finally(() => handle.close());
+  return ARCHIVES[compression].mark.compare(buffer, 0, bytesRead, 0, bytesRead) === 0 ? compression : undefined;
 }
 
-function read({ path, bytes }: LocalFile, chunkBytes = CHUNK_BYTES): AsyncIterable<Buffer> {
-  return createReadStream(path, { highWaterMark: Math.min(bytes + 1, chunkBytes) });
+function read({ path, bytes }: LocalFile): AsyncIterable<Buffer> {
+  return createReadStream(path, { highWaterMark: Math.min(bytes + 1, CHUNK_BYTES) });
 }
 
 async function* gunzip(file: LocalFile, allowance: Allowance): AsyncGenerator<Buffer> {
