@@ -1,11 +1,12 @@
 import { Context } from '@temporalio/activity';
 import type { Query } from '../../src/core/define/context.js';
 import type { Output } from '../../src/core/define/pipeline.js';
-import type { Written } from '../../src/core/define/target.js';
+import type { FileRead, Written } from '../../src/core/define/target.js';
 import { describeError, PermanentError } from '../../src/core/errors.js';
 import { lockWrite, assertCurrent, type AfterSpan } from '../../src/store/attempts.js';
+import { recordFiles } from '../../src/store/files-read.js';
 import { recordLosses } from '../../src/store/fingerprints.js';
-import { spoolOutputs, type SpanLoad } from '../../src/targets/phases/spool.js';
+import { spoolOutputs, type SpanLoad, type Spooled } from '../../src/targets/phases/spool.js';
 import { writeOutputs, type Outcome, type WriteContext } from '../../src/targets/phases/write.js';
 import type { Attempt } from './attempt.js';
 import type { Source } from '../requests/source.js';
@@ -74,6 +75,7 @@ export async function replaceRows(
 
       const partitions = outcomes.map((outcome) => forRecord(attempt, outcome));
       const after = await recordLoad(session, attempt, { ...version, partitions });
+      await recordFiles(session, id, filesOf(attempt, spooled));
       const losses = taken.map(({ start, rows, sum }) => ({
         key: pipeline.calendar.at(start).key,
         rows,
@@ -86,6 +88,12 @@ export async function replaceRows(
   );
   await doChores(attempt, chores);
   return after;
+}
+
+function filesOf(attempt: Attempt, spooled: Spooled[]): FileRead[] {
+  return spooled
+    .flatMap(({ rows }) => (rows.format === 'csv' ? (rows.files ?? []) : []))
+    .map(({ location, rows }) => ({ location: attempt.printable(location), rows }));
 }
 
 function previousOf({ claim }: Attempt, { id }: Output, key: string): Written | undefined {

@@ -6,9 +6,10 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
 import { DuckDBConnection } from '@duckdb/node-api';
-import { csv, glob, ndjson, parquet, type CsvOptions } from 'tidemark';
+import { csv, daily, glob, ndjson, parquet, pipeline, table, type CsvOptions } from 'tidemark';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { useLoader, zip } from '../support/files.js';
+import { startProject } from '../support/project.js';
 
 const { db, file, folder, load, refusal, stage } = useLoader();
 
@@ -141,6 +142,20 @@ describe('several files', () => {
     expect(await refusal(parquet(some('[ab].parquet')))).toContain("b.parquet: row 2, column 'id'");
     expect(await refusal(parquet(some('[ac].parquet')))).toContain("c.parquet isn't a whole");
     expect(await refusal(parquet(some('[ad].parquet')))).toContain("d.parquet isn't a whole");
+  });
+
+  test('are on record, each with its rows', async () => {
+    const root = await folder({ 'a.csv': `${rowOf(1)}2,b\n`, 'b.zip': zip({ 'b.csv': rowOf(3) }) });
+    const notes = table('notes', { partitionColumn: 'day', columns: { id: 'integer', note: 'text' } });
+    const many = pipeline('many', { partitions: daily({ since: '2025-01-01' }) }).replace(notes, () =>
+      csv(glob(`${root}/*`)),
+    );
+    const project = await startProject([many]);
+    await project.load(many, '2025-01-01');
+    expect((await project.tidemark.history(many)).runs[0]!.files).toEqual([
+      { location: `${root}/a.csv`, rows: 2 },
+      { location: `${root}/b.zip#b.csv`, rows: 1 },
+    ]);
   });
 
   test('none may be missing, or named twice', async () => {

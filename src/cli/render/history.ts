@@ -1,4 +1,5 @@
 import type { EventRecord, History, RunRecord } from '../../core/api/reports.js';
+import { someOf } from '../../core/text.js';
 import { dim, join, red, type Text } from '../text.js';
 import { inState, paragraphs, paramsOf, table } from './layout.js';
 import { length, timestamp } from './time.js';
@@ -25,8 +26,14 @@ function runTable(runs: RunRecord[]): Text[] {
       startedAt && endedAt && length(Date.parse(endedAt) - Date.parse(startedAt)),
     by: ({ actor }) => actor,
     backfill: ({ backfill }) => backfill,
-    note({ state, reason, params, error }) {
-      const notes = [reason, paramsOf(params), error && (state === 'failed' ? red(error) : error)];
+    note({ state, reason, params, files, error }) {
+      const read =
+        files &&
+        `read ${someOf(
+          files.map(({ location }) => location),
+          2,
+        )}`;
+      const notes = [reason, paramsOf(params), read, error && (state === 'failed' ? red(error) : error)];
       return notes.some(Boolean) ? join(notes, '; ') : null;
     },
   });

@@ -10,6 +10,7 @@ import { commandToFill, deployedSchedule, nextTicks, type ScheduleState } from '
 import { workflowIds } from '../../protocol.js';
 import { now as readClock } from '../../store/database.js';
 import { eventsOfPipeline, recordEvent } from '../../store/events.js';
+import { filesOfRuns } from '../../store/files-read.js';
 import { deleteRecordsBefore, readRuns, readRunStatistics } from '../../store/history.js';
 import { SCHEMA_VERSION, schemaVersion } from '../../store/migrate.js';
 import { differenceFrom, registrations, type Registration } from '../../store/pipelines.js';
@@ -132,10 +133,12 @@ export async function history(
   if (key !== undefined) blaming('key', () => calendar.parse(key));
   const db = await project.deployedDb();
   const id = await project.id();
-  const runs = (await readRuns(db, name, { key, member }, limit)).map((row): report.RunRecord => {
+  const rows = await readRuns(db, name, { key, member }, limit);
+  const files = await filesOfRuns(db, rows);
+  const runs = rows.map((row): report.RunRecord => {
     const { uid, workflow, member, params, startedAt, endedAt, ...outcome } = row;
     const workflowId = workflowIds.run(id, workflow);
-    const record = {
+    const record: report.RunRecord = {
       id: `${id}-${uid}`,
       ...outcome,
       workflowId,
@@ -144,6 +147,7 @@ export async function history(
       endedAt: isoOrNull(endedAt),
       url: startedAt === null && row.state !== 'waiting' ? null : project.link(workflowId),
     };
+    if (files.has(uid)) record.files = files.get(uid);
     return withMember(record, member);
   });
   return { pipeline: name, runs, events: await eventsOfPipeline(db, name, key, limit) };

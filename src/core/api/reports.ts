@@ -1,5 +1,6 @@
 // What `connect()` answers with, and `--json` prints. Instants are ISO 8601. Later releases may add fields.
 import type { Cause } from '../define/context.js';
+import type { FileRead } from '../define/target.js';
 import type { Unit } from '../time/units.js';
 
 export type * from './logs.js';
@@ -274,6 +275,8 @@ export interface RunRecord {
   requests: number;
   version: number | null;
   params: Record<string, unknown>;
+  /** Set if it wrote rows from files. For a span, they are those of all its partitions. */
+  files?: FileRead[];
   /** Why it failed; for one that waits, why it does. */
   error: string | null;
   startedAt: string | null;

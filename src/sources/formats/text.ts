@@ -97,7 +97,10 @@ export class RowSpool {
     // With an empty field in front, no row is blank and none starts with what could be a byte order mark.
     const rows = this.#pending.splice(0);
     this.#pendingLength = 0;
-    await appendFile(this.#path, rows.length > 0 ? `${this.delimiter}${rows.join(`\n${this.delimiter}`)}\n` : '');
+    await appendFile(
+      this.#path,
+      rows.length > 0 ? `${this.delimiter}${rows.join(`\n${this.delimiter}`)}\n` : '',
+    );
   }
 
   /** Ends it, and gives a table function with the columns `c0`, `c1` and so on. */

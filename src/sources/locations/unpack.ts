@@ -39,7 +39,9 @@ async function compressionByName({ label, path }: LocalFile): Promise<Compressio
   // `fetch` has already unpacked a file that was served with a Content-Encoding.
   const handle = await open(path);
   const { buffer, bytesRead } = await handle.read(Buffer.alloc(2)).finally(() => handle.close());
-  return ARCHIVES[compression].mark.compare(buffer, 0, bytesRead, 0, bytesRead) === 0 ? compression : undefined;
+  return ARCHIVES[compression].mark.compare(buffer, 0, bytesRead, 0, bytesRead) === 0
+    ? compression
+    : undefined;
 }
 
 function read({ path, bytes }: LocalFile): AsyncIterable<Buffer> {

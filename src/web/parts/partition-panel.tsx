@@ -1,6 +1,7 @@
 import type { FC } from 'hono/jsx';
 import type { Period } from '../../core/time/calendar.js';
 import type { RunRecord } from '../../core/api/reports.js';
+import type { FileRead } from '../../core/define/target.js';
 import { sumUp, type KeyStatus } from '../../core/plan/roll-up.js';
 import { iso, plural } from '../../core/text.js';
 import { capitalize, elapsed, number, paths } from '../format.js';
@@ -130,10 +131,24 @@ const Run: FC<{ pipeline: string; run: RunRecord }> = ({ pipeline, run }) => {
         <Params params={run.params} />
       </p>
       <p class="soft">{figures.filter(Boolean).join(' · ')}</p>
+      {run.files && <Files files={run.files} />}
       <div class="spread minor">
         <a href={paths.logs(pipeline, { key: run.key, member: run.member, backfill: run.backfill })}>Logs</a>
         <TemporalLink url={run.url} />
       </div>
     </li>
+  );
+};
+
+const MOST_FILES = 100;
+
+const Files: FC<{ files: FileRead[] }> = ({ files }) => {
+  const lines = files.slice(0, MOST_FILES).map(({ location, rows }) => `${location}: ${plural(rows, 'row')}`);
+  if (files.length > MOST_FILES) lines.push(`and ${number(files.length - MOST_FILES)} more`);
+  return (
+    <details>
+      <summary>Read {plural(files.length, 'file')}</summary>
+      <pre>{lines.join('\n')}</pre>
+    </details>
   );
 };
