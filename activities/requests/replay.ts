@@ -3,6 +3,7 @@ import type { Quota } from '../../src/core/define/quota.js';
 import { fieldsOf, record, toResponse, type Answer } from './answer.js';
 import type { Requester } from './requester.js';
 import { Circles } from './circles.js';
+import { FirstReleaseAnswers, SecondAccount } from './first-release.js';
 import type { Outgoing } from './http.js';
 import { Identities } from './identity.js';
 import { Kept, type Place } from './kept.js';
@@ -24,6 +25,7 @@ export class Replay {
   readonly trail: Trail;
   readonly #kept: Kept;
   readonly #identities: Identities;
+  readonly #firstRelease: FirstReleaseAnswers | undefined;
   readonly #circles = new Circles();
   readonly #taken = new Map<string, Set<number>>();
 
@@ -31,6 +33,7 @@ export class Replay {
     this.trail = new Trail(requester.stopped);
     this.#kept = new Kept(requester);
     this.#identities = new Identities(this.#kept);
+    this.#firstRelease = requester.shelf.isFromFirstRelease ? new FirstReleaseAnswers() : undefined;
   }
 
   /** `recorded` settles once the body has been dealt with, which for one that streams is after the step gets it. */
@@ -48,11 +51,11 @@ export class Replay {
     };
 
     try {
-      const old = place && (await this.#kept.find<Answer>(place));
+      const old = place && (await this.#find(request, place));
       if (old) {
-        this.#count(exchange, place);
-        hear(old);
-        return { response: toResponse(old, old.body) };
+        this.#count(exchange, old.keptAt);
+        hear(old.answer);
+        return { response: toResponse(old.answer, old.answer.body) };
       }
 
       const sent = await send();
@@ -80,6 +83,19 @@ export class Replay {
   async forget(places: readonly Place[]): Promise<void> {
     this.depth -= places.length;
     await this.#kept.forget(places);
+  }
+
+  async #find(request: Outgoing, place: Place): Promise<{ answer: Answer; keptAt: Place } | undefined> {
+    const earlier = this.#firstRelease;
+    const identity = earlier?.identityOf(request);
+    const keptAt = identity === undefined ? undefined : { identity, nth: place.nth };
+    const current = await this.#kept.find<Answer>(place);
+    const inherited = current ? undefined : keptAt && (await this.#kept.find<Answer>(keptAt));
+    if (earlier && inherited) earlier.areUsed = true;
+    if (earlier?.areInDoubt) throw this.requester.stop(new SecondAccount());
+
+    if (current) return { answer: current, keptAt: place };
+    return keptAt && inherited && { answer: inherited, keptAt };
   }
 
   /** The same request twice gets two answers, in the order of asking. */

@@ -35,6 +35,8 @@ export interface Requester {
 export interface Shelf {
   /** How much earlier attempts left on it. */
   bytes: number;
+  /** Whether release 0.1.0 left some of that. */
+  isFromFirstRelease?: boolean;
   find(name: string): Promise<Buffer | undefined>;
   put(name: string, sealed: Buffer): Promise<void>;
   remove(names: string[]): Promise<void>;

@@ -20,6 +20,7 @@ export function sourceFor(attempt: Attempt): Source {
     tally: attempt,
     shelf: {
       bytes: claim.keptBytes,
+      isFromFirstRelease: claim.counters.isFromFirstRelease,
       find: (name) => findAnswer(db, id.run, name),
       put: (name, sealed) => keepAnswer(db, id, name, sealed),
       remove: (names) => forgetAnswers(db, id, names),

@@ -32,6 +32,8 @@ export interface StepCounters {
   /** Requests since it last got further. */
   fruitless?: number;
   hasStartedOver?: boolean;
+  /** Release 0.1.0 kept some of its answers. */
+  isFromFirstRelease?: boolean;
   notReadySince?: number;
 }
 
