@@ -3,8 +3,10 @@ import { Command, Option } from 'commander';
 import { asMarkdown, judge, type Figure, type Verdict } from './figure.js';
 import { backfillFigures, tenfoldFigures } from './parts/backfill.js';
 import { commandFigures } from './parts/commands.js';
+import { mergeFigures } from './parts/merge.js';
 import { parquetFigures, parquetReleaseFigures } from './parts/parquet.js';
 import { quotaFigures } from './parts/quota.js';
+import { rewriteFigures } from './parts/rewrites.js';
 import { hasHarness } from './peers/harness.js';
 import { PREVIOUS, type Settings } from './settings.js';
 
@@ -14,6 +16,8 @@ const PARTS: Record<string, (settings: Settings) => Promise<Figure[]>> = {
   quota: quotaFigures,
   parquet: parquetFigures,
   'parquet-release': parquetReleaseFigures,
+  merge: mergeFigures,
+  rewrites: rewriteFigures,
   commands: commandFigures,
 };
 

@@ -1,4 +1,4 @@
-import { daily, defineConfig, hourly, monthly, parquet, pipeline, quota, table } from 'tidemark';
+import { csv, daily, defineConfig, hourly, monthly, parquet, pipeline, quota, table } from 'tidemark';
 import { TRIP_COLUMNS } from './trip-columns.js';
 
 const { BENCH_API, BENCH_FILES } = process.env;
@@ -31,6 +31,15 @@ const trips = pipeline('trips', { partitions: monthly({ since: '2024-01' }) }).r
   ({ partition }) => parquet(`${BENCH_FILES}/${partition.key}.parquet`),
 );
 
+const tickets = pipeline('tickets', { partitions: daily({ since: '2024-01-01' }) }).merge(
+  table('tickets', {
+    partitionColumn: 'day',
+    columns: { id: 'bigint', updated_at: 'timestamptz', status: 'text', cents: 'integer' },
+  }),
+  ({ partition }) => csv(`${BENCH_FILES}/tickets-${partition.key}.csv`),
+  { by: ['id'], newest: 'updated_at' },
+);
+
 const hours = pipeline('hours', { partitions: hourly({ since: '2014-01-01T00' }) }).replace(
   table('hours', { partitionColumn: 'hour', columns: { amount: 'integer' } }),
   () => [{ amount: 1 }],
@@ -44,4 +53,4 @@ const metered = pipeline('metered', { partitions: daily({ since: '2025-01-01' })
   { quota: quota('source', { limit: 50, per: '3s', reserve: 5 }) },
 );
 
-export default defineConfig({ pipelines: [days, spans, trips, hours, metered] });
+export default defineConfig({ pipelines: [days, spans, trips, tickets, hours, metered] });

@@ -26,4 +26,4 @@ export const dailyRevenue = pipeline('daily_revenue_snapshot', {
   deadline: '09:00',
 })
   .step('pull_revenue', ({ partition, fetch }) => pullRevenue(partition, fetch), { quota: billingApi })
-  .replace(snapshots, ({ results }) => results.pull_revenue);
+  .replace(snapshots, ({ results }) => results.pull_revenue, { keep: '7d' });

@@ -36,6 +36,7 @@ export { quota } from './core/define/quota.js';
 export type { Quota, QuotaOptions, RefusalReader, RefusalVerdict } from './core/define/quota.js';
 export type * from './core/api/reports.js';
 export type * from './core/api/request.js';
+export type * from './core/api/rewrites.js';
 export type { Unit } from './core/time/units.js';
 export type * from './core/api/tidemark.js';
 export { connect, startWorker } from './lazy.js';

@@ -7,10 +7,16 @@ import { lockWrite, assertCurrent, type AfterSpan } from '../../src/store/attemp
 import { recordFiles } from '../../src/store/files-read.js';
 import { recordLosses } from '../../src/store/fingerprints.js';
 import { spoolOutputs, type SpanLoad, type Spooled } from '../../src/targets/phases/spool.js';
-import { writeOutputs, type Outcome, type WriteContext } from '../../src/targets/phases/write.js';
+import {
+  writeOutputs,
+  type Outcome,
+  type WriteContext,
+  type WriteResult,
+} from '../../src/targets/phases/write.js';
 import type { Attempt } from './attempt.js';
 import type { Source } from '../requests/source.js';
 import { recordLoad, type SpanWrite, type WriteOutcome } from './record.js';
+import { holding, isHold, openShelves } from './shelving.js';
 
 type Version = Pick<SpanWrite, 'version' | 'params'>;
 
@@ -26,7 +32,7 @@ export function finishWithoutTable(attempt: Attempt, version: Version): Promise<
     entries: [{ target: '' }],
     result: 'loaded',
   }));
-  return recordLoad(attempt.db, attempt, { ...version, partitions });
+  return recordLoad(attempt.db, attempt, { ...version, partitions, isShelved: false });
 }
 
 /** Writes the span to every target, and updates the ledger, in one fenced transaction. */
@@ -51,6 +57,7 @@ export async function replaceRows(
   // Everything is read first, so that no lock is held while waiting on a source.
   const spooled = await attempt.race(() => spoolOutputs(rowsByLabel, load));
 
+  const shelves = await openShelves(attempt);
   const chores: Chore[] = [];
   const after = await dataDb.transaction(
     async (session) => {
@@ -61,6 +68,7 @@ export async function replaceRows(
           copy: session.copy,
           afterCommit: (work, { inBackground = false } = {}) => chores.push({ work, inBackground }),
         },
+        keepOn: isHold(attempt) ? undefined : shelves,
         previous: (output, { key }) => previousOf(attempt, output, key),
         idOf(output, { key }) {
           const ofRun = `${dependencies.project}-${claim.writeId}-${pipeline.outputs.indexOf(output)}`;
@@ -69,12 +77,19 @@ export async function replaceRows(
         assertCurrent: () => assertCurrent(attempt.db, id),
         spend: ({ target }, requests) => source.spend(target.quotas ?? [], requests),
       };
-      const { outcomes, taken } = await attempt.race(() => writeOutputs(spooled, load, context));
+      const write = (): Promise<WriteResult> => writeOutputs(spooled, load, context);
+      const { outcomes, taken } = await attempt.race(() =>
+        isHold(attempt) ? holding(attempt, session, shelves, write) : write(),
+      );
       // A lone partition's rows are taken back with the whole transaction.
       if (outcomes.length === 1 && 'error' in outcomes[0]!) throw new PermanentError(outcomes[0].error);
 
       const partitions = outcomes.map((outcome) => forRecord(attempt, outcome));
-      const after = await recordLoad(session, attempt, { ...version, partitions });
+      const after = await recordLoad(session, attempt, {
+        ...version,
+        partitions,
+        isShelved: shelves.size > 0,
+      });
       await recordFiles(session, id, filesOf(attempt, spooled));
       const losses = taken.map(({ start, rows, sum }) => ({
         key: pipeline.calendar.at(start).key,

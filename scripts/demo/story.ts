@@ -5,6 +5,7 @@ import { setUpRig, type Rig } from './rig.js';
 
 const PIPELINE = 'daily_revenue_snapshot';
 const RANGE = ['--from', '2025-01-01', '--to', '2026-06-30'];
+const LAST_WEEK = ['--from', '2026-06-24', '--to', '2026-06-30'];
 const LIMIT = 500;
 const WINDOW_SECONDS = 90;
 
@@ -38,6 +39,21 @@ export async function tellStory(lifetime: Lifetime): Promise<void> {
   heading('4. What happened');
   await show('status', PIPELINE, ...RANGE);
   await report(result, rig);
+
+  heading('5. A bad reload is taken back');
+  console.log('A release with a bug reloads the last week, and forgets its refunds and fees.\n');
+  const good = await totalNet(rig);
+  process.env.DEMO_BUG = 'true';
+  rig.startWorker();
+  await show('backfill', PIPELINE, ...LAST_WEEK, '--rerun', '--id', 'bad-reload');
+  await show('diff', 'bad-reload');
+  const bad = await totalNet(rig);
+  await show('undo', 'bad-reload', '--reason', 'net is wrong');
+  await show('verify', PIPELINE);
+  const restored = await totalNet(rig);
+  console.log(`\nThe sum of net: ${good} at first, ${bad} after the reload, ${restored} after the undo.`);
+  if (bad === good || restored !== good) throw new Error('Those figures are not what they should be.');
+  console.log("That was the sandbox's data, and it is now deleted. To look around, run: npm run dev");
 }
 
 /** Tells how it goes, and kills the worker when half is done. */
@@ -65,6 +81,7 @@ async function follow(backfill: Backfill, rig: Rig, signal: AbortSignal): Promis
     } else if (Date.now() - toldAt > 5000) tell();
   }
   signal.throwIfAborted();
+  await worker.stop();
   return backfill.show();
 }
 
@@ -91,7 +108,11 @@ From the sandbox's own log
   if (state !== 'done' || table.days !== total || table.duplicates > 0 || refused > 0) {
     throw new Error(`The backfill is ${state}, and those figures are not what they should be.`);
   }
-  console.log("That was the sandbox's data, and it is now deleted. To look around, run: npm run dev");
+}
+
+async function totalNet({ database }: Rig): Promise<string> {
+  const { rows } = await database.query<{ net: string }>('select sum(net) as net from revenue_snapshot');
+  return rows[0]!.net;
 }
 
 function heading(title: string): void {

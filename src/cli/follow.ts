@@ -41,7 +41,7 @@ export async function follow(
   }
 
   if (isOver(latest)) {
-    session.exitCode = latest.state === 'done' ? EXIT.ok : EXIT.failed;
+    session.exitCode = latest.state === 'done' || latest.state === 'held' ? EXIT.ok : EXIT.failed;
     output.print(...render.outcome(latest));
   } else {
     session.exitCode = EXIT.interrupted;

@@ -4,7 +4,7 @@ import type { StartOptions } from '../core/api/request.js';
 import { plural } from '../core/text.js';
 import type { Backfill } from '../core/api/tidemark.js';
 import { follow } from './follow.js';
-import { canAsk, confirm } from './input/confirm.js';
+import { canAsk, confirm, MOST_WITHOUT_A_YES } from './input/confirm.js';
 import * as render from './render/index.js';
 import type { Session } from './session.js';
 import { paint } from './text.js';
@@ -14,8 +14,6 @@ export interface LaunchFlags extends Pick<StartOptions, 'id' | 'reason' | 'maxFa
   detach?: boolean;
   yes?: boolean;
 }
-
-const MOST_WITHOUT_A_YES = 10;
 
 /** Shows a plan, gets a yes if it needs one, starts that very plan and follows it. */
 export async function launch(session: Session, plan: Plan, flags: LaunchFlags): Promise<void> {

@@ -11,6 +11,7 @@ import { addAdopt, addInvalidate, addPrune } from './commands/ledger.js';
 import { addList } from './commands/list.js';
 import { addLogs } from './commands/logs.js';
 import { addQuota } from './commands/quota.js';
+import { addDiff, addDiscard, addPublish, addUndo } from './commands/rewrite.js';
 import { addBackfill, addPlan, addTrigger } from './commands/run.js';
 import { addSchedule } from './commands/schedule.js';
 import { addStatus } from './commands/status.js';
@@ -36,6 +37,7 @@ const GROUPS: Record<string, AddCommand[]> = {
     addRetry,
     addSchedule,
   ],
+  'Review and take back:': [addDiff, addPublish, addDiscard, addUndo],
   'Inspect:': [addList, addStatus, addHistory, addLogs, addQuota, addCheck],
   'Repair:': [addVerify, addAdopt, addInvalidate, addPrune],
 };

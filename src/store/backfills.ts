@@ -27,6 +27,11 @@ export interface BackfillRow extends Author {
   stages: Stage[];
   skipped: { why: string; count: number }[];
   pausedItself: string | null;
+  /** Its runs set their rows aside, and change no table. */
+  isHold: boolean;
+  /** How long its request asked to keep the rows that it replaces. */
+  keep: number | null;
+  fate: 'published' | 'discarded' | 'undone' | null;
   round: number;
   launched: boolean;
   /** The workflows of runs that an earlier execution of its own started. */
@@ -41,12 +46,15 @@ export interface NewBackfill extends Pick<
   BackfillRow,
   'id' | 'pipeline' | 'cause' | 'stages' | 'skipped' | 'actor' | 'reason' | 'startsAt'
 > {
+  isHold?: boolean;
+  keep?: number | undefined;
   maxFailures: number;
   /** In the order they will start. */
   runs: NewRun[];
 }
 
 export const BACKFILL_COLUMNS = `id, pipeline, cause, state, stages, skipped, actor, reason, round, launched, inherited,
+  is_hold as "isHold", keep_ms as keep, fate,
   paused_itself as "pausedItself", created_at as "createdAt", starts_at as "startsAt", ended_at as "endedAt",
   clock_timestamp() as now`;
 
@@ -69,8 +77,9 @@ export function createBackfill(db: Db, backfill: NewBackfill): Promise<BackfillR
   return db.transaction(async (session) => {
     const [created] = await session.query<BackfillRow>(
       `insert into _tidemark.backfills
-         (id, pipeline, cause, stages, skipped, actor, reason, max_failures, starts_at, state, ended_at)
-       values ($1, $2, $3, $4, $5, $6, $7, $8, $9, case when $10 then 'done' else 'active' end, case when $10 then now() end)
+         (id, pipeline, cause, stages, skipped, actor, reason, max_failures, starts_at, is_hold, keep_ms, state, ended_at)
+       values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11,
+         case when $12 then 'done' else 'active' end, case when $12 then now() end)
        on conflict do nothing returning ${BACKFILL_COLUMNS}`,
       [
         id,
@@ -82,6 +91,8 @@ export function createBackfill(db: Db, backfill: NewBackfill): Promise<BackfillR
         reason,
         backfill.maxFailures,
         new Date(backfill.startsAt),
+        backfill.isHold === true && runs.length > 0,
+        backfill.keep,
         runs.length === 0,
       ],
     );
@@ -195,11 +206,12 @@ export function closeBackfill(
     const isRoutine = backfill.cause !== 'backfill';
     if (isRoutine && failed === 0) return true;
     const failures = failed > 0 ? `, ${failed} failed. ${await describeFailures(session, id)}` : '.';
+    const outcome = backfill.isHold && state === 'done' ? 'held' : state;
     await raiseAlert(session, {
       id: `${id}:${round}`,
       kind: isRoutine ? 'run_failed' : 'backfill_ended',
       pipeline,
-      text: `${pipeline}: ${id} ended as ${state}, with ${done} of ${plural(total, 'partition')} done${failures}`,
+      text: `${pipeline}: ${id} ended as ${outcome}, with ${done} of ${plural(total, 'partition')} done${failures}`,
     });
     return true;
   });

@@ -1,6 +1,6 @@
-import type { Writable } from 'node:stream';
+import type { Readable, Writable } from 'node:stream';
 import type pg from 'pg';
-import { from as copyFrom } from 'pg-copy-streams';
+import { from as copyFrom, to as copyTo } from 'pg-copy-streams';
 import type { Query } from '../core/define/context.js';
 import { UnreachableError } from '../core/errors.js';
 import { Outage, refusalOfWrites } from './connection/outage.js';
@@ -20,6 +20,7 @@ export interface Session extends Db {
   /** For users' and targets' SQL: dates, timestamps, bigints and numerics stay strings. */
   plainQuery: Query;
   copy: (statement: string) => Writable;
+  copyOut: (statement: string) => Readable;
   /** Runs several statements that take no values. */
   script(text: string): Promise<void>;
 }
@@ -149,6 +150,7 @@ function sessionOn(client: () => pg.PoolClient, backend: number): Session {
     plainQuery: (text, values) =>
       run({ text, types: plainTypes, queryMode: 'extended' } as pg.QueryConfig, values),
     copy: (statement) => client().query(copyFrom(statement)),
+    copyOut: (statement) => client().query(copyTo(statement)),
     script: async (text) => void (await client().query(text)),
     transaction: (work) => work(session),
   };

@@ -64,10 +64,18 @@ export function readRunStatistics(db: Db): Promise<RunStatistics['pipelines']> {
   );
 }
 
-/** The ledger itself stays. So do deadline alerts of partitions that are still late, or they would come again. */
-export async function deleteRecordsBefore(db: Db, before: Date): Promise<Omit<PruneReport, 'before'>> {
-  const [counts] = await db.query<Omit<PruneReport, 'before'>>(
-    `with backfills as (delete from _tidemark.backfills where ended_at < $1 returning id),
+/**
+ * The ledger itself stays, and backfills that have rows set aside. So do deadline alerts of partitions that are
+ * still late, or they would come again.
+ */
+export async function deleteRecordsBefore(
+  db: Db,
+  before: Date,
+): Promise<Omit<PruneReport, 'before' | 'shelved'>> {
+  const [counts] = await db.query<Omit<PruneReport, 'before' | 'shelved'>>(
+    `with backfills as (
+         delete from _tidemark.backfills
+         where ended_at < $1 and id not in (select backfill from _tidemark.shelves) returning id),
        events as (
          delete from _tidemark.events
          where backfill in (select id from backfills) or (backfill is null and at < $1) returning id),

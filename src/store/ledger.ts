@@ -87,7 +87,7 @@ async function readPartitions(db: Db, scope: unknown[]): Promise<PipelineRecord[
      join _tidemark.runs r on r.id = p.run
      join _tidemark.backfills b on b.id = p.backfill
      left join _tidemark.waits w on w.run = p.run
-     where b.state <> 'cancelling' or r.state = 'running'
+     where not b.is_hold and (b.state <> 'cancelling' or r.state = 'running')
      union all
      select member, key, backfill, false, 'failed', null, error, false from _tidemark.failures where ${IN_SCOPE}`,
     scope,

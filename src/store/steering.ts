@@ -24,8 +24,12 @@ export function noSuchBackfill(id: string): InputError {
   return new InputError(`There is no backfill ${quote(id)}. 'tidemark backfills' lists them.`, 'id');
 }
 
-function refuseEnded({ id, state }: BackfillRow, verb: string): void {
+function refuseEnded({ id, state, isHold, fate }: BackfillRow, verb: string): void {
   if (state === 'active' || state === 'paused') return;
+  if (fate !== null) throw new InputError(`Cannot ${verb} ${id}: it has been ${fate}.`, 'id');
+  if (isHold && state === 'done') {
+    throw new InputError(`Cannot ${verb} ${id}: it is held. 'tidemark discard ${id}' drops its rows.`, 'id');
+  }
   const hint = state === 'done' ? '' : ` 'tidemark retry ${id}' runs what it left.`;
   throw new InputError(
     `Cannot ${verb} ${id}: it is ${state === 'cancelling' ? 'cancelled' : state}.${hint}`,
@@ -65,7 +69,9 @@ const ACTIONS: Record<Steering, Action> = {
   },
 
   async retry(session, backfill, author) {
-    const { id, state } = backfill;
+    const { id, state, fate } = backfill;
+    if (fate !== null)
+      throw new InputError(`Cannot retry ${id}: it has been ${fate}. Start a new one.`, 'id');
     const detail = await requeue(session, backfill, author);
     if (detail === undefined && state !== 'cancelling') {
       throw new InputError(

@@ -7,7 +7,10 @@ import type { LaunchFlags } from '../launch.js';
 import type { Session } from '../session.js';
 
 type PlanFlags = SelectionFlags &
-  Pick<PlanRequest, 'rerun' | 'reverse' | 'concurrency' | 'batch' | 'upstream' | 'downstream'> & {
+  Pick<
+    PlanRequest,
+    'rerun' | 'reverse' | 'concurrency' | 'batch' | 'upstream' | 'downstream' | 'hold' | 'keep'
+  > & {
     at?: string;
     param?: string[];
     conf?: string[];
@@ -62,7 +65,7 @@ function planAndLaunch(
   method: 'plan' | 'planTrigger',
 ): (pipeline: string, keys: string[], flags: PlanFlags & LaunchFlags) => Promise<void> {
   return async (pipeline, keys, flags) => {
-    const { rerun, reverse, concurrency, batch, upstream, downstream, at } = flags;
+    const { rerun, reverse, concurrency, batch, upstream, downstream, hold, keep, at } = flags;
     const request: PlanRequest = {
       rerun,
       reverse,
@@ -70,6 +73,8 @@ function planAndLaunch(
       batch,
       upstream,
       downstream,
+      hold,
+      keep,
       at,
       textParams: parseParams(flags.param),
       conf: parseConf(flags.conf),
@@ -89,6 +94,8 @@ function addPlanOptions(command: Command): Command {
     .option('--rerun', 'also run what is done')
     .option('--upstream', 'first load what these partitions depend on')
     .option('--downstream', 'afterwards load what is built on them')
+    .option('--hold', 'load and check, but change no table until it is published')
+    .option('--keep <duration>', 'keep the rows that it replaces this long, so that it can be undone')
     .option('--reverse', 'newest first')
     .option('--concurrency <n>', "how many at once, up to the pipeline's own limit", integer(1))
     .option('--batch <n>', "how many partitions to a run, up to the pipeline's own limit", integer(1))

@@ -1,5 +1,8 @@
 import { createInterface } from 'node:readline';
 
+/** In partitions. */
+export const MOST_WITHOUT_A_YES = 10;
+
 export function canAsk(): boolean {
   return process.stdin.isTTY && process.stderr.isTTY && !process.stdin.readableEnded;
 }

@@ -1,6 +1,6 @@
 import type { BackfillDetails, BackfillSummary } from '../../core/api/reports.js';
 import { groupBy } from '../../core/group-by.js';
-import { plural } from '../../core/text.js';
+import { byteSize, plural } from '../../core/text.js';
 import { commandLine } from '../shell.js';
 import { bold, cyan, join, text, type Text } from '../text.js';
 import { events } from './history.js';
@@ -29,6 +29,7 @@ export function backfills(list: BackfillSummary[]): Text[] {
     done: ({ done, total }) => `${count(done)}/${count(total)}`,
     failed: ({ failed }) => failed.length || null,
     keys: keysOf,
+    'set aside': ({ shelved }) => shelved && byteSize(shelved.bytes),
     created: ({ createdAt }) => fromNow(createdAt),
     by: ({ actor }) => actor,
     note: ({ waiting, pausedItself, reason }) => pausedItself ?? (waiting ? waitingFor(waiting) : reason),
@@ -41,6 +42,8 @@ export function backfill(details: BackfillDetails): Text[] {
     Pipeline: join([details.pipeline, keysOf(details)], ', '),
     Progress: join([progressBar(details), tally(details)], '  '),
     Changes: changes(details),
+    Held: details.shelved?.kind === 'held' && byteSize(details.shelved.bytes),
+    Kept: kept(details),
     Requests: details.requests > 0 && count(details.requests),
     Skipped: firstFew(details.skipped, 5, (skip) => `${count(skip.count)} ${skip.why}`),
     Params: paramsOf(details.params),
@@ -114,7 +117,13 @@ function leftAlone({ skipped }: BackfillDetails): Text[] {
     .map((skip) => `${count(skip.count)} ${skip.why}`);
 }
 
-function stateOf({ state, cancelling }: BackfillSummary): Text {
+function kept({ shelved }: BackfillSummary): string | false {
+  if (shelved?.kind !== 'kept') return false;
+  return `${byteSize(shelved.bytes)} of replaced rows${shelved.until ? `, until ${moment(shelved.until)}` : ''}`;
+}
+
+function stateOf({ state, fate, cancelling }: BackfillSummary): Text {
+  if (fate !== null) return inState(fate === 'published' ? 'done' : fate, fate);
   return cancelling ? inState('waiting', 'cancelling') : inState(state);
 }
 
@@ -134,7 +143,27 @@ function failures({ failed }: BackfillSummary): Text[] {
   ]);
 }
 
-function nextSteps({ id, state, failed, pausedItself }: BackfillSummary): Text[] {
+function nextSteps(backfill: BackfillSummary): Text[] {
+  const { id, state, hold, fate, shelved, changed } = backfill;
+  if (state === 'held') {
+    return [
+      'No table has changed.',
+      hint('See what would', commandLine('diff', id)),
+      hint('Apply it', commandLine('publish', id)),
+      hint('Drop it', commandLine('discard', id)),
+    ];
+  }
+  return present([
+    ...(fate === null ? waysOn(backfill) : []),
+    hold && fate === null && hasEnded(backfill) && hint('Drop what it holds', commandLine('discard', id)),
+    shelved?.kind === 'kept' &&
+      changed > 0 &&
+      hasEnded(backfill) &&
+      hint('Take it back', commandLine('undo', id)),
+  ]);
+}
+
+function waysOn({ id, state, failed, pausedItself }: BackfillSummary): Text[] {
   const retry = commandLine('retry', id);
   if (state === 'cancelled') return [hint('Run the rest after all', retry)];
   if (state !== 'paused') return state === 'failed' || failed.length > 0 ? [hint('Try again', retry)] : [];

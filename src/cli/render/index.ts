@@ -6,6 +6,7 @@ export * from './pipelines.js';
 export * from './plan.js';
 export * from './quotas.js';
 export * from './repair.js';
+export * from './rewrite.js';
 export * from './status.js';
 export * from './try.js';
 export { skipped } from './keys.js';

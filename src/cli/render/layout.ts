@@ -9,6 +9,7 @@ const COLOURS: Record<string, (word: Text) => Text> = {
   failed: red,
   waiting: yellow,
   paused: yellow,
+  held: cyan,
   stale: yellow,
   partial: cyan,
 };

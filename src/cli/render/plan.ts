@@ -53,7 +53,12 @@ function stageFields(stage: PlanStage): Parameters<typeof fields>[0] {
 }
 
 function costFields(plan: Plan): Parameters<typeof fields>[0] {
+  const overwrites = [...plan.upstream, plan, ...plan.downstream].some((stage) => stage.overwrites > 0);
   return {
+    Hold: plan.hold && 'no table changes until it is published',
+    Undo: plan.undoable
+      ? `can be undone for ${plan.keptFor}`
+      : overwrites && yellow("can't be undone: the rows that it replaces aren't kept (see --keep)"),
     Requests:
       (plan.requests > 0 || plan.quotas.length > 0) &&
       text`about ${count(plan.requests)}, ${SOURCES[plan.requestsFrom]}`,

@@ -11,7 +11,7 @@ export function progressBar({ done, failed, total }: BackfillSummary): Text {
 }
 
 export function hasEnded({ state }: BackfillSummary): boolean {
-  return state === 'done' || state === 'failed' || state === 'cancelled';
+  return state === 'done' || state === 'held' || state === 'failed' || state === 'cancelled';
 }
 
 export function tally(details: BackfillDetails): Text {

@@ -8,7 +8,7 @@ import type {
 } from '../../core/api/reports.js';
 import { labelOf } from '../../core/define/members.js';
 import { groupBy } from '../../core/group-by.js';
-import { plural, someOf, withInstants } from '../../core/text.js';
+import { byteSize, plural, someOf, withInstants } from '../../core/text.js';
 import { commandLine, respell } from '../shell.js';
 import { bold, green, red, text, type Text } from '../text.js';
 import { byRemark, places, skipped } from './keys.js';
@@ -91,7 +91,12 @@ export function ledgerChange(verb: 'adopt' | 'invalidate', change: LedgerChange,
   );
 }
 
-export function prune({ before, backfills, runs, events }: PruneReport, dryRun = false): Text[] {
+export function prune({ before, backfills, runs, events, shelved }: PruneReport, dryRun = false): Text[] {
   const what = `${plural(backfills, 'backfill')}, ${plural(runs, 'run')} and ${plural(events, 'event')}`;
-  return [`${dryRun ? 'Would delete' : 'Deleted'} the record of ${what} from before ${instant(before)}.`];
+  return present([
+    `${dryRun ? 'Would delete' : 'Deleted'} the record of ${what} from before ${instant(before)}.`,
+    shelved.backfills > 0 &&
+      `Held and kept rows take ${byteSize(shelved.bytes)}, for ${plural(shelved.backfills, 'backfill')}. ` +
+        'They stay on record until those rows are published, discarded or past their time.',
+  ]);
 }

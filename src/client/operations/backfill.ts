@@ -19,7 +19,10 @@ import { wakeLater } from '../../store/waking.js';
 import { countWorkers } from '../../store/workers.js';
 import type { Backfill, Tidemark } from '../../core/api/tidemark.js';
 import type { Project } from '../project.js';
+import { diff } from './diff.js';
 import { estimate } from './estimate.js';
+import { discard, rewrite } from './rewrite.js';
+import { describeShelved, isHeld } from './shelved.js';
 
 /** A follower rides out a restart of the database, but not an outage. */
 const FOLLOWER_PATIENCE = 20_000;
@@ -52,6 +55,13 @@ export function backfillHandle(project: Project, id: string): Backfill {
     resume: steering('resume'),
     cancel: steering('cancel'),
     retry: steering('retry'),
+    diff: () => diff(project, id),
+    publish: (options) => rewrite(project, id, 'publish', options),
+    undo: (options) => rewrite(project, id, 'undo', options),
+    async discard(options) {
+      await discard(project, id, options);
+      return show(project, id);
+    },
   };
 }
 
@@ -156,6 +166,9 @@ async function summarize(
       state === 'waiting'
         ? { why: next!.why!, until: next!.resumeAt === null ? null : iso(next!.resumeAt) }
         : null,
+    hold: row.isHold,
+    fate: row.fate,
+    shelved: await describeShelved(project.db, row),
     cancelling: row.state === 'cancelling' && state !== 'cancelled',
     params: JSON.parse(row.stages.find((stage) => stage.pipeline === pipeline)!.params) as Record<
       string,
@@ -168,7 +181,10 @@ async function summarize(
   };
 }
 
-function stateOf({ state, startsAt, now }: BackfillRow, running: number, underWay: number): BackfillState {
+function stateOf(row: BackfillRow, running: number, underWay: number): BackfillState {
+  const { state, fate, startsAt, now } = row;
+  if (fate === 'discarded') return 'cancelled';
+  if (state === 'done' && isHeld(row)) return 'held';
   if (state === 'cancelling') return running > 0 ? 'running' : 'cancelled';
   if (state !== 'active') return state;
   if (startsAt > now) return 'scheduled';

@@ -23,6 +23,7 @@ import { readSchedules } from '../../store/schedules.js';
 import { countWorkers } from '../../store/workers.js';
 import { findAllProblems } from '../../project/problems.js';
 import { describeLoss } from '../../project/lost-schedules.js';
+import { dropExpiredShelves, measureAllShelves } from '../../store/shelves.js';
 import type { Project } from '../project.js';
 import { findLostSchedules } from './lost-schedules.js';
 
@@ -197,10 +198,11 @@ export async function prune(
   const before = new Date(Math.max((await readClock(db)) - age, 0));
   return db.transaction(
     async (session) => {
+      await dropExpiredShelves(session);
       const counts = await deleteRecordsBefore(session, before);
       const detail = `${plural(counts.runs, 'run')} that ended before ${before.toISOString()}`;
       await recordEvent(session, { ...author, action: 'prune', detail });
-      return { before: before.toISOString(), ...counts };
+      return { before: before.toISOString(), ...counts, shelved: await measureAllShelves(session) };
     },
     { rollBack: options.dryRun },
   );

@@ -8,6 +8,7 @@ import type { Pipeline } from '../../core/define/pipeline.js';
 import { Planner, type PlanSettings, type Wish } from '../../core/plan/planner.js';
 import type { Plan } from '../../core/api/reports.js';
 import type { PlanRequest, Selection } from '../../core/api/request.js';
+import { keptFor, refuseRewrite } from '../../core/plan/rewrites.js';
 import * as select from '../../core/plan/selection.js';
 import type { LedgerView } from '../../core/plan/ledger-view.js';
 import { iso } from '../../core/text.js';
@@ -29,10 +30,12 @@ export async function plan(
 ): Promise<Plan> {
   const pipeline = project.pipeline(given);
   const request = expandConf(pipeline, validate('', planRequest, asked));
-  const { rerun = false, reverse = false, concurrency, batch } = request;
+  const { rerun = false, reverse = false, concurrency, batch, hold = false, keep = null } = request;
   select.parseSelection(pipeline, request);
   refuseImpossible(pipeline, request);
   const others = related(project, pipeline, request);
+  const rewrite = { hold, keep, upstream: request.upstream, downstream: request.downstream };
+  refuseRewrite([pipeline], rewrite);
   const paramsOf = await readParams(pipeline, request, others);
 
   const db = await project.deployedDb();
@@ -62,6 +65,9 @@ export async function plan(
   const downstream = request.downstream ? planner.downstream(wish, others) : [];
 
   const stages = [...upstream, main, ...downstream];
+  const staged = stages.map((stage) => project.pipeline(stage.pipeline));
+  refuseRewrite(staged, rewrite);
+  const kept = keptFor(staged, keep);
   const total = stages.reduce((sum, { run }) => sum + run.length, 0);
   const hasMembers = [pipeline, ...others].some(({ each }) => each);
   select.refuseTooMany(total, undefined, hasMembers ? LIMITS.memberPartitionsPerBackfill : undefined);
@@ -70,7 +76,7 @@ export async function plan(
     remaining: spans.length,
     byMember: runsByMember(spans),
   }));
-  const newest = liveKeys(pipeline, cause, now);
+  const newest = hold ? [] : liveKeys(pipeline, cause, now);
   const live =
     total > 0 && total === main.run.length && main.spans.every(({ last }) => newest.includes(last));
   const startsAt = at ?? now;
@@ -88,6 +94,10 @@ export async function plan(
     downstream,
     total,
     warnings,
+    hold,
+    keep,
+    undoable: kept !== null,
+    keptFor: kept,
     at: at === null ? null : iso(at),
   };
 }

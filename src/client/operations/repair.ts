@@ -12,6 +12,8 @@ import { now as readClock, type Session } from '../../store/database.js';
 import { recordEvent } from '../../store/events.js';
 import { adoptRows, invalidateLoads, readLedger, type Adoption } from '../../store/ledger.js';
 import { requireDeployed } from '../../store/pipelines.js';
+import { invalidateShelved, readHeld } from '../../store/shelved-entries.js';
+import { lockRewrites } from '../../store/shelves.js';
 import { lockOutMerges } from '../../targets/postgres/merge.js';
 import type { Project } from '../project.js';
 import { describeDuplicates, readContents, requireInspectable, type Contents } from './contents.js';
@@ -45,6 +47,7 @@ async function changeLedger(
 
   return db.transaction(
     async (session) => {
+      await lockRewrites(session, pipeline.name);
       // A merge changes the rows and entries of partitions other than its own.
       for (const { target, merge } of pipeline.outputs)
         if (merge) await lockOutMerges(target, session.plainQuery);
@@ -137,18 +140,22 @@ export async function invalidate(
   const pipeline = project.pipeline(given);
   return changeLedger(project, pipeline, 'invalidate', request, async (session, partitions, ledger) => {
     const { actor, reason } = project.author(request);
-    // A run that has begun to read will write what it read before now.
-    const hasRows = (partition: PartitionRef): boolean =>
-      ledger.isLoaded(partition) || ledger.record(partition).unfinished.some(({ hasRead }) => hasRead);
-    const marked = partitions.filter(hasRows);
-    await invalidateLoads(
-      session,
-      pipeline.name,
-      marked,
-      `invalidated by ${actor}${reason ? `: ${reason}` : ''}`,
+    const held = new Set(
+      (await readHeld(session, pipeline.name)).map(({ key, member }) => labelOf(key, member)),
     );
+    // A hold, or a run that has begun to read, will write what it read before now.
+    const hasRows = (partition: PartitionRef): boolean =>
+      ledger.isLoaded(partition) ||
+      ledger.record(partition).unfinished.some(({ hasRead }) => hasRead) ||
+      held.has(labelOf(partition.period.key, partition.member));
+    const marked = partitions.filter(hasRows);
+    const changed = marked.map(({ period, member }) => ({ key: period.key, member }));
+    const why = `invalidated by ${actor}${reason ? `: ${reason}` : ''}`;
+    await invalidateLoads(session, pipeline.name, marked, why);
+    // Disowning one backfill's rows says nothing against those from before it.
+    if (request.writtenBy === undefined) await invalidateShelved(session, pipeline.name, changed, why);
     return {
-      changed: marked.map(({ period, member }) => ({ key: period.key, member })),
+      changed,
       skipped: partitions
         .filter((partition) => !hasRows(partition))
         .map((partition) => skipping(partition, 'not loaded')),

@@ -43,11 +43,14 @@ const plan = {
   conf: values,
   upstream: flag,
   downstream: flag,
+  hold: flag,
+  keep: text,
 };
 
 // A misspelt option must be refused: `{ form: … }` would otherwise select something else.
 export const planRequest = v.options({ ...plan, ...start });
 export const startOptions = v.options({ ...start, ...plan });
+export const rewriteOptions = v.options({ ...attribution, dryRun: flag });
 export const ledgerRequest = v.options({ ...selection, ...attribution, dryRun: flag });
 
 /** Moves the fields of `conf` to `keys` and `params`. */

@@ -7,6 +7,7 @@ import { now as readClock } from '../../store/database.js';
 import { requireDeployed, revisionFor } from '../../store/pipelines.js';
 import type { NewRun } from '../../store/runs.js';
 import type { Pipeline } from '../../core/define/pipeline.js';
+import { parseKeep, refuseRewrite } from '../../core/plan/rewrites.js';
 import { groupIntoSpans } from '../../core/plan/spans.js';
 import type { Backfill } from '../../core/api/tidemark.js';
 import type { Project } from '../project.js';
@@ -22,11 +23,20 @@ export async function start(project: Project, plan: Plan, options: StartOptions 
     id = newBackfillId(plan.cause),
     maxFailures = MAX_FAILURES,
     at,
+    hold = plan.hold ?? false,
+    keep = plan.keep ?? null,
   } = validate('', startOptions, options);
   const author = project.author(options);
   const stages = [...plan.upstream, plan, ...plan.downstream];
   const pipelines = stages.map((stage) => project.pipeline(stage.pipeline));
   const pipeline = project.pipeline(plan.pipeline);
+
+  refuseRewrite(pipelines, {
+    hold,
+    keep,
+    upstream: plan.upstream.length > 0,
+    downstream: plan.downstream.length > 0,
+  });
 
   const db = await project.deployedDb();
   await requireDeployed(db, pipelines);
@@ -41,7 +51,7 @@ export async function start(project: Project, plan: Plan, options: StartOptions 
   const runs: NewRun[][] = [];
   for (const [index, stage] of stages.entries()) {
     const revision = await revisionFor(db, pipelines[index]!);
-    const live = liveKeys(pipelines[index]!, plan.cause, startsAt);
+    const live = hold ? [] : liveKeys(pipelines[index]!, plan.cause, startsAt);
     runs.push(runsOf(pipelines[index]!, stage, live).map((run) => ({ ...run, stage: index, revision })));
   }
   const backfill = await createBackfill(db, {
@@ -52,6 +62,8 @@ export async function start(project: Project, plan: Plan, options: StartOptions 
     reason: author.reason,
     maxFailures,
     startsAt,
+    isHold: hold,
+    keep: parseKeep(keep),
     runs: runs.flat(),
     stages: stages.map(({ concurrency, params }, index) => stageOf(pipelines[index]!, concurrency, params)),
     skipped: countSkipped(stages),

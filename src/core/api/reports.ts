@@ -1,6 +1,7 @@
 // What `connect()` answers with, and `--json` prints. Instants are ISO 8601. Later releases may add fields.
 import type { Cause } from '../define/context.js';
 import type { FileRead } from '../define/target.js';
+import type { Shelved } from './rewrites.js';
 import type { Unit } from '../time/units.js';
 
 export type * from './logs.js';
@@ -9,7 +10,8 @@ export type * from './try.js';
 
 export type PartitionState =
   'done' | 'running' | 'waiting' | 'failed' | 'missing' | 'stale' | 'partial' | 'lost';
-export type BackfillState = 'scheduled' | 'running' | 'waiting' | 'paused' | 'done' | 'failed' | 'cancelled';
+export type BackfillState =
+  'scheduled' | 'running' | 'waiting' | 'paused' | 'held' | 'done' | 'failed' | 'cancelled';
 export type RunState = 'pending' | 'running' | 'waiting' | 'done' | 'failed' | 'cancelled';
 
 export interface NextTick {
@@ -186,6 +188,13 @@ export interface Plan extends PlanStage, Forecast {
   total: number;
   /** A sentence each, such as that some partitions will expire before their turn. */
   warnings: string[];
+  /** It would change no table until it is published. */
+  hold: boolean;
+  /** What the request asked for. */
+  keep: string | null;
+  /** Whether `undo` could take it back, and for how long. */
+  undoable: boolean;
+  keptFor: string | null;
   /** When it would start, if not at once. */
   at: string | null;
 }
@@ -215,6 +224,11 @@ export interface BackfillSummary {
   pausedItself: string | null;
   /** It was cancelled, and its running partitions have yet to end. */
   cancelling: boolean;
+  /** It was started with `hold`. */
+  hold: boolean;
+  /** What was done with its rows afterwards. The state of one that was discarded is `cancelled`. */
+  fate: 'published' | 'discarded' | 'undone' | null;
+  shelved: Shelved | null;
   actor: string;
   reason: string | null;
   params: Record<string, unknown>;
@@ -361,6 +375,8 @@ export interface PruneReport {
   backfills: number;
   runs: number;
   events: number;
+  /** The held and kept rows that remain. Their backfills stay on record. */
+  shelved: { backfills: number; bytes: number };
 }
 
 /** Whether work can go on. */

@@ -34,6 +34,10 @@ export interface PlanRequest extends Selection {
   upstream?: boolean;
   /** Also loads what is built on the selection, afterwards. */
   downstream?: boolean;
+  /** Loads and checks, but changes no table until it is published. */
+  hold?: boolean;
+  /** Keeps the rows that it replaces for this long, so that it can be undone. Default: the pipeline's `keep`. */
+  keep?: string;
   /** When it would start: a date, or ISO 8601 text, which is in the schedule's zone if it has no offset. */
   at?: Date | string;
 }
@@ -45,7 +49,8 @@ export interface Attribution {
   actor?: string;
 }
 
-export interface StartOptions extends Attribution {
+/** `hold` and `keep` default to the plan's. */
+export interface StartOptions extends Attribution, Pick<PlanRequest, 'hold' | 'keep'> {
   /** Your own id for the backfill. Starting it twice starts it once. */
   id?: string;
   at?: PlanRequest['at'];

@@ -2,6 +2,7 @@ import type { Config } from '../define/config.js';
 import type { Pipeline } from '../define/pipeline.js';
 import type * as report from './reports.js';
 import type { Attribution, PlanRequest, Selection, StartOptions } from './request.js';
+import type { Diff, Rewrite } from './rewrites.js';
 import type { Timing } from '../timing.js';
 
 export interface ConnectOptions {
@@ -30,6 +31,14 @@ export interface Backfill {
   cancel(options?: Attribution): Promise<report.BackfillDetails>;
   /** Queues its failed and cancelled partitions again, under the same id, and resumes it. */
   retry(options?: Attribution): Promise<report.BackfillDetails>;
+  /** Compares its rows with those that they replace, if it is held, or replaced, if those are kept. */
+  diff(): Promise<Diff>;
+  /** Applies what it holds, in one transaction. It passes over what someone else has written meanwhile. */
+  publish(options?: Attribution & { dryRun?: boolean }): Promise<Rewrite>;
+  /** Drops what it holds. */
+  discard(options?: Attribution): Promise<report.BackfillDetails>;
+  /** Puts back the rows that it replaced, in one transaction. It passes over what someone else has written since. */
+  undo(options?: Attribution & { dryRun?: boolean }): Promise<Rewrite>;
 }
 
 /**

@@ -13,10 +13,15 @@ const writeShape = {
   outside: z.enum(['fail', 'drop']).optional(),
 };
 
-export const replaceShape = { ...writeShape, allowEmpty: z.boolean().default(false) };
+export const replaceShape = {
+  ...writeShape,
+  allowEmpty: z.boolean().default(false),
+  keep: v.positiveDuration.optional(),
+};
 
 export const mergeShape = {
   ...writeShape,
+  keep: z.never("A merge can't be undone, so it keeps no rows").optional(),
   by: z.array(z.string(), "Expected the columns that identify a record, such as ['id']").min(1),
   newest: z.string("Expected the column that is highest in a record's newest row, such as 'updated_at'"),
 };
@@ -47,9 +52,19 @@ export function replacedOutputs(into: unknown, options: Parsed<typeof replaceSha
     ? { [ONLY]: options.checks }
     : v.validate(`${subject}: checks`, perLabel, options.checks);
 
-  const { scope, outside, allowEmpty } = options;
+  const { scope, outside, allowEmpty, keep } = options;
+  const other = Object.values(targets).find((target) => builtInOf(target)?.kind !== 'postgres');
+  if (keep !== undefined && other) {
+    throw new InputError(
+      `${subject}: keep: Only a PostgreSQL table() can keep the rows that it replaces, and ${other.name} isn't one.`,
+    );
+  }
   return Object.entries(targets).map(([label, target]) =>
-    outputOf({ label, target, scope, outside, allowEmpty, merge: undefined }, checksOf[label] ?? {}, site),
+    outputOf(
+      { label, target, scope, outside, allowEmpty, keep, merge: undefined },
+      checksOf[label] ?? {},
+      site,
+    ),
   );
 }
 
@@ -72,7 +87,11 @@ export function mergedOutput(into: unknown, options: Parsed<typeof mergeShape>, 
   if (merge.newest !== target.partitionColumn) requireColumns(`${subject}: newest`, target, [merge.newest]);
   const { scope, outside, checks } = options;
   // It deletes nothing, so no rows can do no harm.
-  return outputOf({ label: ONLY, target, scope, outside, allowEmpty: true, merge }, checks, site);
+  return outputOf(
+    { label: ONLY, target, scope, outside, allowEmpty: true, keep: undefined, merge },
+    checks,
+    site,
+  );
 }
 
 function outputOf(
@@ -80,7 +99,7 @@ function outputOf(
   givenChecks: unknown,
   { subject, dimension }: Site,
 ): Output {
-  const { label, target, scope, outside, allowEmpty, merge } = parts;
+  const { label, target, scope, outside, allowEmpty, keep, merge } = parts;
   const checks = v.validate(`${subject}: checks`, checksSchema, givenChecks);
   requireColumns(`${subject}: scope`, target, Object.keys(scope));
   requireColumns(`${subject}: checks`, target, checkedColumns(checks));
@@ -100,7 +119,7 @@ function outputOf(
   }
   const sortedScope = Object.keys(scope).sort();
   const id = target.name + (sortedScope.length > 0 ? JSON.stringify(scope, sortedScope) : '');
-  return { label, id, target, scope, checks, allowEmpty, outside, merge };
+  return { label, id, target, scope, checks, allowEmpty, outside, keep, merge };
 }
 
 function requireColumns(subject: string, target: Target, named: readonly string[]): void {

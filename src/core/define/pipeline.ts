@@ -103,6 +103,8 @@ export interface ReplaceOptions<TableChecks = Checks, TableScope = Scope> extend
 > {
   /** Lets a load with no rows replace one that had some. */
   allowEmpty?: boolean;
+  /** Keeps the rows that a load replaces for this long, so that it can be undone. */
+  keep?: string;
 }
 
 /** Which row a merge keeps. */
@@ -200,6 +202,7 @@ export interface Output {
   readonly checks: Checks;
   readonly allowEmpty: boolean;
   readonly outside: Outside | undefined;
+  readonly keep: number | undefined;
   /** Undefined if the rows are replaced. */
   readonly merge: Merge | undefined;
 }

@@ -24,6 +24,7 @@ begin
       'attempt', a.number, 'lost', a.lost, 'token', a.token, 'writeId', a.write_id, 'results', a.results,
       'counters', a.step_counters, 'keptBytes', a.kept_bytes,
       'backfill', b.id, 'cause', b.cause, 'params', b.stages -> r.stage ->> 'params',
+      'isHold', b.is_hold, 'keep', b.keep_ms,
       'requestedAt', _tidemark.ms(b.starts_at), 'readAt', _tidemark.ms(a.read_at), 'now', _tidemark.ms(clock_timestamp()),
       'isWhole', not exists (select from _tidemark.run_partitions where run = p_run and not has_turn),
       'partitions', array(

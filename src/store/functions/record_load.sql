@@ -12,6 +12,13 @@ begin
   select * into r from _tidemark.runs where id = p_run;
   select * into a from _tidemark.attempts where run = p_run;
 
+  if exists (select from json_to_recordset(p_outcomes) as o ("isShelved" boolean) where o."isShelved") then
+    perform _tidemark.shelve_entries(r, a, p_outcomes, p_version, p_params);
+    if (select is_hold from _tidemark.backfills where id = r.backfill) then
+      return _tidemark.end_partitions(p_run, p_outcomes, p_version);
+    end if;
+  end if;
+
   if r.live then
     perform _tidemark.tell_followers(r.pipeline, r.member, p.starts_at, p.ends_at, earlier.is_first)
     from json_to_recordset(p_outcomes) as o (key text, result text, "wasOpen" boolean)

@@ -31,6 +31,7 @@ begin
   -- What its dependents know of it.
   update _tidemark.pipelines set follows = array_replace(follows, p_old, p_new) where p_old = any (follows);
   update _tidemark.ledger set inputs = _tidemark.rename_key(inputs, p_old, p_new) where inputs ? p_old;
+  update _tidemark.shelved_entries set inputs = _tidemark.rename_key(inputs, p_old, p_new) where inputs ? p_old;
   update _tidemark.run_partitions
   set basis = (select jsonb_object_agg(key, _tidemark.rename_key(value, p_old, p_new)) from jsonb_each(basis))
   where outcome is null and basis -> 'inputs' ? p_old;

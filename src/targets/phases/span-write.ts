@@ -4,6 +4,7 @@ import { PermanentError } from '../../core/errors.js';
 import { plural, quote } from '../../core/text.js';
 import type { Partition } from '../../core/time/calendar.js';
 import { findRow } from '../../sources/formats/scan.js';
+import type { Shelf } from '../postgres/shelf.js';
 
 /** What to do with rows that give their own partition column. */
 export interface Routing {
@@ -23,6 +24,8 @@ export interface SpanWrite extends Pick<
   partitions: Partition[];
   /** Without it the span has one partition, and every row gets its start. */
   routing: Routing | undefined;
+  /** Where the rows that it replaces go, if they are kept. */
+  keepOn?: Shelf | undefined;
 }
 
 /** Why each partition that failed did, by key. */

@@ -5,6 +5,7 @@ import type { TableShape } from '../../core/define/table.js';
 import type { Partition } from '../../core/time/calendar.js';
 import { mergeSpan } from '../postgres/merge.js';
 import { replaceSpan } from '../postgres/replace.js';
+import type { Shelf } from '../postgres/shelf.js';
 import { checkElsewhere } from './elsewhere.js';
 import { droppedRows, type Failures, type SpanWrite, type Taken, type Verdict } from './span-write.js';
 import type { SpanLoad, Spooled } from './spool.js';
@@ -12,6 +13,8 @@ import type { SpanLoad, Spooled } from './spool.js';
 /** What the engine lends to a write. */
 export interface WriteContext extends Pick<PartitionWrite, 'transaction' | 'assertCurrent'> {
   previous(output: Output, partition: Partition): Written | undefined;
+  /** For each output whose replaced rows are kept. */
+  keepOn?: Map<Output, Shelf> | undefined;
   idOf(output: Output, partition: Partition): string;
   spend(output: Output, requests?: number): Promise<void>;
 }
@@ -107,6 +110,7 @@ async function tryRound(
       partitions,
       scope,
       routing,
+      keepOn: context.keepOn?.get(output),
       rows: routed?.of(partitions) ?? rows,
       checks: output.checks,
       allowEmpty: output.allowEmpty,

@@ -28,18 +28,23 @@ function hashOf({ name, type, send }: StoredColumn): string {
 }
 
 /**
- * An aggregate over the declared columns that ignores the order of rows and of columns. Nulls count for nothing,
- * so adding a column leaves it as it is. Each row's hash is mixed again, or two rows could swap a value unseen.
+ * A hash of a row's declared columns that ignores their order. Nulls count for nothing, so adding a column leaves
+ * it as it is. It is mixed again, or in a sum two rows could swap a value unseen.
  * The partition column counts where `isStart` is false, and without that condition nowhere.
  */
-export function hashSum(table: TableShape, stored: StoredColumn[], isStart: string | undefined): string {
+export function rowHash(table: TableShape, stored: StoredColumn[], isStart: string | undefined): string {
   const declared = new Set(table.columns.map(({ name }) => name));
   const hashes = stored.flatMap((column) => {
     if (declared.has(column.name)) return [`coalesce(${hashOf(column)}, 0)`];
     const isTime = column.name === table.partitionColumn && isStart !== undefined;
     return isTime ? [`case when ${isStart} then 0 else ${hashOf(column)} end`] : [];
   });
-  return `coalesce(sum(${mixed(1, ['0', ...hashes].join(' # '))}), 0)::text`;
+  return mixed(1, ['0', ...hashes].join(' # '));
+}
+
+/** An aggregate that ignores the order of rows. */
+export function hashSum(table: TableShape, stored: StoredColumn[], isStart: string | undefined): string {
+  return `coalesce(sum(${rowHash(table, stored, isStart)}), 0)::text`;
 }
 
 /** The fingerprint of rows with this sum. */

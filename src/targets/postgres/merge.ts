@@ -133,7 +133,7 @@ async function upsert(
 
   const taken = await transaction.query<{ start: string; rows: string; sum: string }>(
     `with "(winners)" as not materialized (${winners}),
-     merged as (
+     "(merged)" as (
        insert into ${relation} as stored (${idents(columns)}) overriding system value table "(winners)"
        on conflict (${idents(identity)}) do update set (${idents(changing)}) = row(${of('excluded', changing)})
        where ${wins} and record_image_ne(row(${of('stored', changing)}), row(${of('excluded', changing)}))

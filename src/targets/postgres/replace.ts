@@ -12,6 +12,7 @@ import { copyRows } from './copy.js';
 import { destinationOf, unusable, type Destination } from './destination.js';
 import { hasSameType } from './differences.js';
 import { digestOf } from './fingerprint.js';
+import { deleting } from './move.js';
 import { explaining } from './refusal.js';
 import { toScratch } from './scratch.js';
 import { summarize } from './summary.js';
@@ -72,7 +73,7 @@ async function deleteRows(
     destination: Destination;
     counts: { place: number; rows: number }[] | null;
   }>(
-    `with deleted as (delete from ${rowsIn(table, relation, write)})
+    `with ${deleting(rowsIn(table, relation, write), write.keepOn)}
      select ${destinationOf(relation)} as destination,
             (select json_agg(counts) from (${selectCounts(table, relation, write)}) as counts) as counts`,
   );

@@ -7,7 +7,7 @@ import { Card } from './layout.js';
 import { Moment, Prose, Time } from './time.js';
 
 export const hasEnded = ({ state }: BackfillSummary): boolean =>
-  ['done', 'failed', 'cancelled'].includes(state);
+  ['held', 'done', 'failed', 'cancelled'].includes(state);
 
 export const BackfillBadge: FC<{ backfill: BackfillSummary }> = ({ backfill: { state, cancelling } }) => (
   <Badge state={cancelling ? 'cancelled' : state} label={cancelling ? 'Cancelling' : undefined} />

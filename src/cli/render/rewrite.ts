@@ -1,0 +1,126 @@
+import type {
+  ColumnSum,
+  Diff,
+  PartitionDiff,
+  Rewrite,
+  RewrittenPartition,
+  RowChange,
+} from '../../core/api/rewrites.js';
+import { labelOf } from '../../core/define/members.js';
+import { groupBy } from '../../core/group-by.js';
+import { plural, truncate } from '../../core/text.js';
+import { commandLine } from '../shell.js';
+import { bold, dim, green, join, red, text, yellow, type Text } from '../text.js';
+import { byRemark, places } from './keys.js';
+import { count, hint, indent, paragraphs, table } from './layout.js';
+
+const LARGEST_SHOWN = 10;
+
+const sizeOf = ({ added, removed, changed }: PartitionDiff): number => added + removed + changed;
+
+function nameOf({ key, member, pipeline }: RewrittenPartition): string {
+  return (pipeline === undefined ? '' : `${pipeline} `) + labelOf(key, member);
+}
+
+function shift({ before, after }: ColumnSum): number {
+  if (Number(before) === Number(after)) return 0;
+  return (Number(after) - Number(before)) / Math.abs(Number(before));
+}
+
+/** How far a partition's sums moved, to rank those that changed as many rows. */
+const swingOf = ({ sums }: PartitionDiff): number =>
+  Math.min(1e9, Math.max(0, ...sums.map((sum) => Math.abs(shift(sum)))));
+
+function percent(fraction: number): Text {
+  if (fraction === 0 || !Number.isFinite(fraction)) return '';
+  const shown = fraction.toLocaleString('en-US', {
+    style: 'percent',
+    maximumSignificantDigits: 3,
+    signDisplay: 'always',
+  });
+  return yellow(shown);
+}
+
+export function diff({ id, pipeline, held, partitions, sums, samples }: Diff): Text[] {
+  const differing = partitions
+    .filter((partition) => sizeOf(partition) > 0)
+    .sort((a, b) => sizeOf(b) - sizeOf(a) || swingOf(b) - swingOf(a));
+  const total = (field: 'before' | 'after' | 'added' | 'removed' | 'changed'): string =>
+    count(partitions.reduce((sum, partition) => sum + partition[field], 0));
+  const hasTables = new Set(sums.map(({ target }) => target)).size > 1;
+  const others = differing.length - LARGEST_SHOWN;
+  const noted = partitions.filter(({ note }) => note !== undefined);
+
+  return paragraphs(
+    [
+      text`${bold(id)} ${held ? 'would change' : 'changed'} ${bold(`${count(differing.length)} of ${plural(partitions.length, 'partition')}`)} of ${pipeline}.`,
+      `Rows: ${total('before')} before, ${total('after')} after. ${total('added')} added, ${total('removed')} removed, ${total('changed')} changed.`,
+    ],
+    sums.length > 0 &&
+      table(sums, {
+        'sum of': ({ target, column }) => (hasTables ? `${target}.${column}` : column),
+        before: ({ before }) => before ?? '-',
+        after: ({ after }) => after ?? '-',
+        change: (sum) => percent(shift(sum)),
+      }),
+    differing.length > 0 && [
+      ...table(differing.slice(0, LARGEST_SHOWN), {
+        'largest changes': nameOf,
+        before: ({ before }) => before,
+        after: ({ after }) => after,
+        added: ({ added }) => added,
+        removed: ({ removed }) => removed,
+        changed: ({ changed }) => changed,
+      }),
+      ...(others > 0 ? [dim(`… and ${count(others)} more (--json lists all)`)] : []),
+    ],
+    ...groupBy(samples, (sample) => `Some rows of ${sample.target} in ${nameOf(sample)}:`).map(
+      ([heading, rows]) => [heading, ...indent(rows.map(rowChange))],
+    ),
+    noted.length > 0 && [
+      `${held ? 'Publishing' : 'An undo'} would pass over:`,
+      ...indent(byRemark(noted, ({ note }) => note!)),
+    ],
+    held
+      ? [hint('Apply it', commandLine('publish', id)), hint('Drop it', commandLine('discard', id))]
+      : [hint('Take it back', commandLine('undo', id))],
+  );
+}
+
+function rowChange({ before, after }: RowChange): Text {
+  const show = (value: string | null = null): string => truncate(value ?? 'null', 40);
+  const cells = Object.entries(after ?? before!).map(([name, value]): Text =>
+    before && after && before[name] !== value
+      ? text`${name}=${red(show(before[name]))} → ${green(show(value))}`
+      : `${name}=${show(value)}`,
+  );
+  if (before && after) return join([yellow('~'), ...cells], '  ');
+  return join([after ? green('+') : red('-'), ...cells], '  ');
+}
+
+export function rewrite(
+  verb: 'publish' | 'undo',
+  { id, pipeline, partitions, skipped, keptFor }: Rewrite,
+  dryRun = false,
+): Text[] {
+  const did = verb === 'publish' ? 'Published' : 'Undid';
+  const byPipeline = <T extends RewrittenPartition>(list: T[]): [string, T[]][] =>
+    groupBy(list, (one) => one.pipeline ?? pipeline);
+  const done = byPipeline(partitions).map(
+    ([name, list]) =>
+      text`${dryRun ? `Would ${verb}` : did} ${bold(plural(list.length, 'partition'))} of ${name}: ${places(list)}`,
+  );
+  return paragraphs(
+    done.length > 0 ? done : [`There is nothing to ${verb}.`],
+    ...byPipeline(skipped).map(([name, list]) => [
+      `Passed over in ${name}:`,
+      ...indent(byRemark(list, ({ why }) => why)),
+    ]),
+    verb === 'publish' &&
+      partitions.length > 0 && [
+        keptFor === null
+          ? "The rows that it replaces aren't kept, so it can't be undone."
+          : hint(`For ${keptFor}, take it back`, commandLine('undo', id)),
+      ],
+  );
+}

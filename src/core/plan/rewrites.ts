@@ -1,0 +1,67 @@
+// Which requests can be held or undone.
+import { builtInOf } from '../define/built-in.js';
+import type { Output, Pipeline } from '../define/pipeline.js';
+import { blaming, InputError } from '../errors.js';
+import { formatDuration, parseDuration } from '../time/duration.js';
+
+export interface RewriteRequest {
+  hold: boolean;
+  keep: string | null;
+  upstream: boolean | undefined;
+  downstream: boolean | undefined;
+}
+
+function whyNotShelved({ name, outputs }: Pipeline): string | undefined {
+  if (outputs.length === 0) return `${name} has no table`;
+  const isOther = ({ target }: Output): boolean => builtInOf(target)?.kind !== 'postgres';
+  const merged = outputs.find(({ merge }) => merge);
+  if (merged) return `${name} merges into ${merged.target.name}`;
+  const other = outputs.find(isOther);
+  return other && `${name} writes to ${other.target.name}`;
+}
+
+/** In milliseconds. */
+export function parseKeep(keep: string | null): number | undefined {
+  if (keep === null) return undefined;
+  const ms = blaming('keep', () => parseDuration(keep));
+  if (ms <= 0) throw new InputError('Expected to keep rows for a duration above zero, such as 7d.', 'keep');
+  return ms;
+}
+
+/** How long a pipeline's replaced rows stay, given what the request says. */
+export function keepFor({ outputs }: Pipeline, asked: number | null | undefined): number | undefined {
+  return asked ?? outputs[0]?.keep;
+}
+
+/** Refuses what can't be honoured for all of a plan's pipelines. */
+export function refuseRewrite(
+  pipelines: Pipeline[],
+  { hold, keep, upstream, downstream }: RewriteRequest,
+): void {
+  parseKeep(keep);
+  if (hold && (upstream || downstream)) {
+    const widened = upstream ? 'upstream' : 'downstream';
+    throw new InputError(
+      `--hold can't go with --${widened}: a pipeline would be built on rows that aren't in their table yet. Hold and publish one at a time.`,
+      'hold',
+    );
+  }
+  for (const pipeline of pipelines) {
+    const why = (hold || keep !== null) && whyNotShelved(pipeline);
+    const option = hold ? 'hold' : 'keep';
+    if (why)
+      throw new InputError(`--${option} is for PostgreSQL tables that are replaced, and ${why}.`, option);
+    if (hold && pipeline.afterPrevious) {
+      throw new InputError(
+        `--hold can't go with afterPrevious: each partition of ${pipeline.name} needs the one before it in the table. Use --keep and undo.`,
+        'hold',
+      );
+    }
+  }
+}
+
+/** For how long everything that a plan does could be undone, if at all. */
+export function keptFor(pipelines: Pipeline[], keep: string | null): string | null {
+  const shortest = Math.min(...pipelines.map((pipeline) => keepFor(pipeline, parseKeep(keep)) ?? 0));
+  return shortest > 0 ? formatDuration(shortest) : null;
+}

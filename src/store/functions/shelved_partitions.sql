@@ -1,0 +1,19 @@
+-- The partitions that a backfill has set aside. One is overwritten if the ledger no longer has what putting
+-- `p_side` in its place expects to replace. Adopting writes no rows, so its token, 0, counts as none.
+create function _tidemark.shelved_partitions(p_owner text, p_pipeline text, p_side text)
+returns table (
+  key text, member text, starts_at timestamptz, ends_at timestamptz, entries json,
+  is_undone boolean, is_overwritten boolean, written_by text, was_loaded boolean
+) language sql stable as $$
+  select a.key, a.member, a.starts_at, a.ends_at,
+    json_agg(json_build_object('target', a.target, 'rows', a.row_count, 'fingerprint', a.fingerprint)),
+    bool_or(a.side = 'undone'),
+    bool_or(coalesce(l.token, 0) <> case p_side when 'after' then coalesce(b.token, 0) else a.token end),
+    max(l.backfill), count(b.token) > 0
+  from _tidemark.shelved_entries a
+  left join _tidemark.shelved_entries b
+    on (b.owner, b.pipeline, b.key, b.member, b.target, b.side) = (a.owner, a.pipeline, a.key, a.member, a.target, 'before')
+  left join _tidemark.ledger l on (l.pipeline, l.key, l.member, l.target) = (a.pipeline, a.key, a.member, a.target)
+  where (a.owner, a.pipeline) = (p_owner, p_pipeline) and a.side <> 'before'
+  group by a.starts_at, a.member, a.key, a.ends_at order by a.starts_at, a.member
+$$;

@@ -1,0 +1,127 @@
+// The ledger entries that go with the rows on a backfill's shelves.
+import type { Period } from '../core/time/calendar.js';
+import { BACKFILL_COLUMNS, type BackfillRow } from './backfills.js';
+import type { Db, Session } from './database.js';
+
+/** Which entries go into the ledger: a publish puts those from `after` the load, and an undo those from `before`. */
+export type Side = 'before' | 'after';
+
+interface Place {
+  key: string;
+  member: string;
+}
+
+export interface ShelvedPartition extends Period, Place {
+  /** What the backfill's load made. */
+  entries: { target: string; rows: number; fingerprint: string }[];
+  isUndone: boolean;
+  isOverwritten: boolean;
+  /** The backfill whose rows it has now. */
+  writtenBy: string | null;
+  /** Whether the ledger knew it before. */
+  wasLoaded: boolean;
+}
+
+const CHOSEN = '(key, member) in (select * from unnest($3::text[], $4::text[]))';
+
+function columnsOf(places: Place[]): [keys: string[], members: string[]] {
+  return [places.map(({ key }) => key), places.map(({ member }) => member)];
+}
+
+/** Keeps out steering and pruning, but not the key-share locks that stray runs take before a pipeline's slots. */
+export async function holdBackfill(session: Session, id: string): Promise<BackfillRow | undefined> {
+  const sql = `select ${BACKFILL_COLUMNS} from _tidemark.backfills where id = $1 for no key update`;
+  return (await session.query<BackfillRow>(sql, [id]))[0];
+}
+
+export async function setFate(session: Session, id: string, fate: BackfillRow['fate']): Promise<void> {
+  await session.query('update _tidemark.backfills set fate = $2 where id = $1', [id, fate]);
+}
+
+/** Oldest first. */
+export function readShelved(
+  db: Db,
+  owner: string,
+  pipeline: string,
+  side: Side,
+): Promise<ShelvedPartition[]> {
+  return db.query(
+    `select key, member, starts_at as start, ends_at as "end", entries, is_undone as "isUndone",
+       is_overwritten as "isOverwritten", written_by as "writtenBy", was_loaded as "wasLoaded"
+     from _tidemark.shelved_partitions($1, $2, $3)`,
+    [owner, pipeline, side],
+  );
+}
+
+/** The partitions that a backfill counts as done, but has set nothing aside for. */
+export function readUnshelved(
+  db: Db,
+  owner: string,
+): Promise<(Place & { pipeline: string; isShared: boolean })[]> {
+  return db.query(
+    `select pipeline, key, member, result = 'shared' as "isShared" from _tidemark.run_partitions p
+     where backfill = $1 and outcome = 'done' and not exists (
+       select from _tidemark.shelved_entries e where (owner, e.pipeline, e.key, e.member) = ($1, p.pipeline, p.key, p.member))
+     order by starts_at, member`,
+    [owner],
+  );
+}
+
+/** False if one of them has been written since it was read as not overwritten. */
+export async function swapEntries(
+  session: Session,
+  owner: string,
+  pipeline: string,
+  side: Side,
+  places: Place[],
+): Promise<boolean> {
+  const values = [owner, pipeline, ...columnsOf(places)];
+  if (side === 'after') {
+    // Rows that were adopted since the hold are among those that it replaces.
+    await session.query(
+      `insert into _tidemark.shelved_entries
+       select l.*, $1, 'before' from _tidemark.ledger l where pipeline = $2 and token = 0 and ${CHOSEN} on conflict do nothing`,
+      values,
+    );
+  }
+  const swapped = await session.query('select where _tidemark.swap_entries($1, $2, $5, $3, $4)', [
+    ...values,
+    side,
+  ]);
+  if (swapped.length === 0) return false;
+  await session.query(
+    side === 'after'
+      ? `delete from _tidemark.shelved_entries where (owner, pipeline) = ($1, $2) and not ${CHOSEN}`
+      : `update _tidemark.shelved_entries set side = 'undone' where (owner, pipeline, side) = ($1, $2, 'after') and ${CHOSEN}`,
+    values,
+  );
+  return true;
+}
+
+export async function forgetShelved(session: Session, owner: string): Promise<void> {
+  await session.query('delete from _tidemark.shelved_entries where owner = $1', [owner]);
+}
+
+/** The partitions that a hold has read, or has begun to. */
+export function readHeld(db: Db, pipeline: string): Promise<Place[]> {
+  return db.query(
+    `with holds as (select id from _tidemark.backfills where pipeline = $1 and is_hold and fate is null)
+     select key, member from _tidemark.run_partitions
+     where backfill in (table holds) and (has_turn or (outcome = 'done' and result <> 'shared'))`,
+    [pipeline],
+  );
+}
+
+/** Rows that were read before an invalidation land as stale, whenever they do. */
+export async function invalidateShelved(
+  db: Db,
+  pipeline: string,
+  places: Place[],
+  why: string,
+): Promise<void> {
+  await db.query(`update _tidemark.shelved_entries set invalidated = $2 where pipeline = $1 and ${CHOSEN}`, [
+    pipeline,
+    why,
+    ...columnsOf(places),
+  ]);
+}
