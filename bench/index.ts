@@ -7,6 +7,7 @@ import { mergeFigures } from './parts/merge.js';
 import { parquetFigures, parquetReleaseFigures } from './parts/parquet.js';
 import { quotaFigures } from './parts/quota.js';
 import { rewriteFigures } from './parts/rewrites.js';
+import { scaleFigures } from './parts/scale.js';
 import { hasHarness } from './peers/harness.js';
 import { PREVIOUS, type Settings } from './settings.js';
 
@@ -19,6 +20,7 @@ const PARTS: Record<string, (settings: Settings) => Promise<Figure[]>> = {
   merge: mergeFigures,
   rewrites: rewriteFigures,
   commands: commandFigures,
+  scale: scaleFigures,
 };
 
 const names = Object.keys(PARTS);

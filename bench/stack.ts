@@ -21,6 +21,8 @@ const THIS_RELEASE = built('../..');
 
 export interface Stack {
   directory: string;
+  /** The settings that its processes get. */
+  env: NodeJS.ProcessEnv;
   postgres: LocalPostgres;
   temporal: LocalTemporal;
   query: Query;
@@ -55,6 +57,7 @@ function answerTo(path: string): object {
 export async function withStack<T>(
   measure: (stack: Stack) => Promise<T>,
   release = THIS_RELEASE,
+  config = 'bench/tidemark.config.ts',
 ): Promise<T> {
   const bin = join(release, 'dist/src/cli/bin.js');
   const cleanups: (() => unknown)[] = [];
@@ -82,7 +85,7 @@ export async function withStack<T>(
       ...process.env,
       DATABASE_URL: postgres.url,
       TEMPORAL_ADDRESS: temporal.address,
-      TIDEMARK_CONFIG: join(release, 'bench/tidemark.config.ts'),
+      TIDEMARK_CONFIG: join(release, config),
       BENCH_API: `http://127.0.0.1:${(source.address() as AddressInfo).port}`,
       BENCH_FILES: directory,
     };
@@ -115,6 +118,7 @@ export async function withStack<T>(
     await cli('deploy');
     return await measure({
       directory,
+      env,
       arrivals,
       postgres,
       temporal,

@@ -5,6 +5,7 @@ import { deploy, setSchedulePaused } from './operations/deploy.js';
 import { health } from './operations/health.js';
 import { check, history, list, prune, statistics } from './operations/inspect.js';
 import { followLogs, logs } from './operations/logs.js';
+import { overview } from './operations/overview.js';
 import { plan } from './operations/plan.js';
 import { quotas, resumeQuota } from './operations/quotas.js';
 import { adopt, invalidate } from './operations/repair.js';
@@ -35,6 +36,7 @@ export async function openClient({ config, env: overrides, actor }: ConnectOptio
     pauseSchedule: (pipeline, options) => setSchedulePaused(project, pipeline, true, options),
     resumeSchedule: (pipeline, options) => setSchedulePaused(project, pipeline, false, options),
     status: (pipeline, range) => status(project, pipeline, range),
+    overview: () => overview(project),
     history: (pipeline, options) => history(project, pipeline, options),
     logs: (pipeline, options) => logs(project, pipeline, options),
     followLogs: (pipeline, options) => followLogs(project, pipeline, options),

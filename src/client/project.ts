@@ -30,6 +30,7 @@ export class Project {
   #client: Promise<Client> | undefined;
   #checkedTie: string | undefined;
   #downUntil = -Infinity;
+  #reconciling: Promise<void> | undefined;
   #reconciledAt = -Infinity;
 
   constructor(
@@ -118,13 +119,15 @@ export class Project {
   }
 
   /** Brings unfinished backfills in line with Temporal before they are shown. */
-  async reconcile(): Promise<void> {
+  reconcile(): Promise<void> {
+    return (this.#reconciling ??= this.#reconcileNow().finally(() => (this.#reconciling = undefined)));
+  }
+
+  async #reconcileNow(): Promise<void> {
     if (performance.now() < this.#reconciledAt + 1000) return;
     const unfinished = await unfinishedBackfills(await this.deployedDb());
     if (unfinished.length === 0) return;
-    await this.askTemporal((temporal) =>
-      Promise.all(unfinished.map((backfill) => temporal.reconcile(backfill, 'client'))),
-    );
+    await this.askTemporal((temporal) => temporal.reconcileAll(unfinished, 'client'));
     this.#reconciledAt = performance.now();
   }
 

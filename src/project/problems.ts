@@ -1,30 +1,68 @@
-import { expectations, findProblems } from '../core/plan/expectations.js';
-import type { Pipeline } from '../core/define/pipeline.js';
+// Judges routine work from the database alone, so that it works when Temporal or the workers are down.
 import type { Problem } from '../core/api/reports.js';
-import { extentOf } from '../core/plan/selection.js';
+import type { Pipeline } from '../core/define/pipeline.js';
+import { expectations, findProblems, type Expectation } from '../core/plan/expectations.js';
+import type { LedgerView } from '../core/plan/ledger-view.js';
+import type { Period } from '../core/time/calendar.js';
+import type { RecordedTick } from '../core/time/ticks.js';
 import { now as readClock, type Db } from '../store/database.js';
-import { readLedger } from '../store/ledger.js';
-import { registrations } from '../store/pipelines.js';
-import { readSchedules, readTicks } from '../store/schedules.js';
+import { atOneMoment, readWindows } from '../store/ledger-windows.js';
+import { deployTimes } from '../store/deploys.js';
+import { readSchedules } from '../store/schedules.js';
+import { readUnsettledTicks, settleTicks } from '../store/ticks.js';
 
-/** Judges routine work from the database alone, so that it works when Temporal or the workers are down. */
+interface Duty {
+  pipeline: Pipeline;
+  ticks: RecordedTick[];
+  expected: Expectation[];
+}
+
 export async function findAllProblems(
   db: Db,
   pipelines: readonly Pipeline[],
   lookBack = Infinity,
 ): Promise<Problem[]> {
-  const [now, known, schedules] = [await readClock(db), await registrations(db), await readSchedules(db)];
-  const problems: Problem[][] = [];
-  for (const pipeline of pipelines) {
+  const { duties, ledger } = await atOneMoment(db, (session) => readDuties(session, pipelines, lookBack));
+  return duties.flatMap(({ pipeline, expected }) => findProblems(pipeline, expected, ledger));
+}
+
+/** Marks the ticks that have nothing left to go wrong. */
+export async function settleSoundTicks(db: Db, pipelines: readonly Pipeline[]): Promise<void> {
+  const { duties, ledger } = await atOneMoment(db, (session) => readDuties(session, pipelines, Infinity));
+  const sound = duties.flatMap(({ pipeline, ticks, expected }) => {
+    const { calendar } = pipeline;
+    const troubled = new Set(findProblems(pipeline, expected, ledger).map(({ key }) => key));
+    const isInDoubt = (period: Period): boolean =>
+      troubled.has(period.key) ||
+      ledger
+        .members(pipeline)
+        .some((member) => ledger.record({ pipeline, member, period }).unfinished.length > 0);
+    return ticks
+      .filter(({ start, end, reloadsFrom, lastAt }) => {
+        const until = Math.max(end, calendar.loadableUntil(lastAt));
+        return !calendar.between(Math.min(start, reloadsFrom ?? start), until).some(isInDoubt);
+      })
+      .map((tick) => ({ pipeline: pipeline.name, tick }));
+  });
+  await settleTicks(db, sound);
+}
+
+async function readDuties(
+  db: Db,
+  pipelines: readonly Pipeline[],
+  lookBack: number,
+): Promise<{ duties: Duty[]; ledger: LedgerView }> {
+  const [now, deployed, schedules] = [await readClock(db), await deployTimes(db), await readSchedules(db)];
+  const unsettled = await readUnsettledTicks(db, Math.max(now - lookBack, 0));
+  const duties = pipelines.flatMap((pipeline): Duty[] => {
     const { name } = pipeline;
-    const deployedAt = known.get(name)?.deployedAt;
-    if (deployedAt === undefined) continue;
-    const ticks = await readTicks(db, name, Math.max(now - lookBack, 0));
-    const expected = expectations(pipeline, { deployedAt, schedule: schedules.get(name), ticks }, now);
-    if (expected.length === 0) continue;
-    const range = extentOf(expected.map(({ period }) => period));
-    const ledger = await readLedger(db, [pipeline], { range, now, isDirect: true });
-    problems.push(findProblems(pipeline, expected, ledger));
-  }
-  return problems.flat();
+    const [deployedAt, schedule] = [deployed.get(name), schedules.get(name)];
+    if (deployedAt === undefined) return [];
+    const ticks = (schedule && unsettled.get(name)) ?? [];
+    return [{ pipeline, ticks, expected: expectations(pipeline, { deployedAt, schedule, ticks }, now) }];
+  });
+  const windows = duties.flatMap(({ pipeline, expected }) =>
+    expected.map(({ period: { start, end } }) => ({ pipeline, start, end })),
+  );
+  return { duties, ledger: await readWindows(db, windows, now) };
 }

@@ -25,6 +25,8 @@ const CALL_TIMEOUT = 8000;
 /** A backfill that is stored but not launched by then has lost the client that was starting it. */
 const LAUNCH_GRACE = 3000;
 
+const FEW_BACKFILLS = 20;
+
 export interface TemporalSettings extends ClientConnectConfig {
   address: string;
   namespace: string;
@@ -151,12 +153,7 @@ export class Temporal implements Workflows {
    * They are left by a restore, or by a backfill that was terminated.
    */
   async wakeStrays(): Promise<void> {
-    const query = `TaskQueue = '${workflowIds.taskQueue(this.project)}' and ExecutionStatus = 'Running'`;
-    const running = await this.call(async ({ workflow }) => {
-      const found: { type: string; workflowId: string }[] = [];
-      for await (const { type, workflowId } of workflow.list({ query })) found.push({ type, workflowId });
-      return found;
-    });
+    const running = await this.#running();
     if (running.length === 0) return;
     const runs = await unfinishedAmong(
       this.db,
@@ -179,11 +176,23 @@ export class Temporal implements Workflows {
     return description?.state.paused;
   }
 
+  /** Temporal's list lags a little, so it only picks the backfills that are worth asking about when there are many. */
+  async reconcileAll(unfinished: BackfillRow[], as: 'worker' | 'client'): Promise<void> {
+    const running = unfinished.length > FEW_BACKFILLS ? await this.#running(WORKFLOWS.backfill) : [];
+    const ids = new Set(running.map(({ workflowId }) => workflowId));
+    const doubtful = unfinished.filter((one) => !ids.has(this.#workflowId(one)) || one.inherited.length > 0);
+    if (as === 'client') {
+      await Promise.all(doubtful.slice(0, FEW_BACKFILLS).map((backfill) => this.#reconcile(backfill, as)));
+    } else {
+      for (const backfill of doubtful) await this.#reconcile(backfill, as);
+    }
+  }
+
   /**
    * Ends an unfinished backfill whose workflow has ended without it, such as one terminated in the Temporal UI.
    * Only a worker acts on a workflow that isn't there: a client may just be looking at the wrong namespace.
    */
-  async reconcile(backfill: BackfillRow, as: 'worker' | 'client'): Promise<void> {
+  async #reconcile(backfill: BackfillRow, as: 'worker' | 'client'): Promise<void> {
     if (!backfill.launched) {
       if (as === 'worker' && backfill.now - backfill.createdAt > LAUNCH_GRACE) await this.launch(backfill);
       return;
@@ -196,6 +205,16 @@ export class Temporal implements Workflows {
       const runFate = await this.#fateOf(workflowIds.run(this.project, workflow), as);
       if (runFate) await abandonRun(this.db, workflow, `Stopped in Temporal: its workflow was ${runFate}`);
     }
+  }
+
+  #running(onlyType?: string): Promise<{ type: string; workflowId: string }[]> {
+    const ofType = onlyType ? ` and WorkflowType = '${onlyType}'` : '';
+    const query = `TaskQueue = '${workflowIds.taskQueue(this.project)}' and ExecutionStatus = 'Running'${ofType}`;
+    return this.call(async ({ workflow }) => {
+      const found: { type: string; workflowId: string }[] = [];
+      for await (const { type, workflowId } of workflow.list({ query })) found.push({ type, workflowId });
+      return found;
+    });
   }
 
   /** How a workflow ended, in words. Undefined while it runs. */

@@ -12,6 +12,15 @@ export async function raiseAlert(db: Db, { id, kind, pipeline, text }: Omit<Aler
   );
 }
 
+export async function raisedAmong(db: Db, kind: Alert['kind'], ids: string[]): Promise<Set<string>> {
+  if (ids.length === 0) return new Set();
+  const rows = await db.query<{ given: string }>(
+    `select given from unnest($2::text[]) given join _tidemark.alerts on id = $1 || ':' || given`,
+    [kind, ids],
+  );
+  return new Set(rows.map(({ given }) => given));
+}
+
 /** Leases the oldest alert that is due, so that one worker sends it, and another if that one dies. */
 export async function takeAlert(db: Db): Promise<{ alert: Alert; deliveredTo: string[] } | undefined> {
   const [row] = await db.query<Omit<Alert, 'at'> & { at: number; deliveredTo: string[] }>(

@@ -7,3 +7,11 @@ export async function latestDeploy(db: Db): Promise<number | undefined> {
   );
   return event?.at;
 }
+
+/** When each pipeline was first registered. */
+export async function deployTimes(db: Db): Promise<Map<string, number>> {
+  const rows = await db.query<{ name: string; at: number }>(
+    `select name, floor(date_part('epoch', deployed_at) * 1000) as at from _tidemark.pipelines`,
+  );
+  return new Map(rows.map(({ name, at }) => [name, at]));
+}

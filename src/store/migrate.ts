@@ -65,7 +65,7 @@ async function dropFunctions(session: Session): Promise<void> {
   const functions = await session.query<{ signature: string }>(
     `select oid::regprocedure::text as signature from pg_proc where pronamespace = '_tidemark'::regnamespace`,
   );
-  await session.script(functions.map(({ signature }) => `drop function ${signature};`).join('\n'));
+  await session.script(functions.map(({ signature }) => `drop function ${signature} cascade;`).join('\n'));
 }
 
 /** The project's id. It is refused until `deploy` has brought the schema up to date. */

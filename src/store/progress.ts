@@ -105,13 +105,3 @@ export function recentCosts(db: Db, pipeline: string, count = 100): Promise<RunC
     [pipeline, count],
   );
 }
-
-/** What the runs of a pipeline say that wait for a worker with its deployed definition. */
-export async function whyNoWorker(db: Db, pipeline: string): Promise<string | null> {
-  const [row] = await db.query<{ why: string }>(
-    `select why from _tidemark.waits w join _tidemark.runs r on r.id = w.run
-     where w.kind = 'worker' and r.pipeline = $1 limit 1`,
-    [pipeline],
-  );
-  return row?.why ?? null;
-}

@@ -6,7 +6,6 @@ import {
   loadableKeys,
   reloadsFrom,
   ticksOwed,
-  type RecordedTick,
   type ScheduleState,
   type Tick,
 } from '../core/time/ticks.js';
@@ -162,13 +161,12 @@ export async function findTick(
   return (await db.query<{ missed: boolean; backfill: string | null }>(sql, [pipeline, iso(at)]))[0];
 }
 
-/** The recorded ticks, oldest first. Those that answer for the same partitions count once. */
-export function readTicks(db: Db, pipeline: string, since = 0): Promise<RecordedTick[]> {
+/** Oldest first. Ticks that answer for the same partitions count once, and only if all of them were missed. */
+export function readMissedTicks(db: Db, pipeline: string): Promise<Tick[]> {
   return db.query(
-    `select min(at) as at, starts_at as start, ends_at as "end", bool_and(missed) as missed,
-       max(coalesce(asked_at, at)) as "lastAt", min(reloads_from) as "reloadsFrom"
-     from _tidemark.ticks where pipeline = $1 and at > $2 group by starts_at, ends_at order by 1`,
-    [pipeline, iso(since)],
+    `select min(at) as at, starts_at as start, ends_at as "end" from _tidemark.ticks
+     where pipeline = $1 group by starts_at, ends_at having bool_and(missed) order by 1`,
+    [pipeline],
   );
 }
 

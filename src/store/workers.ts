@@ -51,3 +51,12 @@ export async function countWorkers(db: Db): Promise<number> {
   );
   return row!.count;
 }
+
+/** By pipeline, what its runs say that wait for a worker with the deployed definition. */
+export async function whyNoWorkers(db: Db): Promise<Map<string, string>> {
+  const rows = await db.query<{ pipeline: string; why: string }>(
+    `select distinct on (pipeline) pipeline, why from _tidemark.waits w join _tidemark.runs r on r.id = w.run
+     where w.kind = 'worker'`,
+  );
+  return new Map(rows.map(({ pipeline, why }) => [pipeline, why]));
+}

@@ -5,12 +5,13 @@ import { DAY, MINUTE } from '../core/time/duration.js';
 import type { Problem } from '../core/api/reports.js';
 import { plural, someOf } from '../core/text.js';
 import { describeError } from '../core/errors.js';
-import { raiseAlert } from '../store/alerts.js';
+import { raiseAlert, raisedAmong } from '../store/alerts.js';
 import { unfinishedBackfills } from '../store/backfills.js';
 import { pruneGrants } from '../store/quotas.js';
+import { foldTally } from '../store/tally.js';
 import { deliverAlerts } from './alerts.js';
 import { recordMissedTicks, reviewSchedules } from './schedules.js';
-import { findAllProblems } from '../project/problems.js';
+import { findAllProblems, settleSoundTicks } from '../project/problems.js';
 import type { Temporal } from '../project/temporal.js';
 
 export interface Chore {
@@ -31,13 +32,13 @@ export function upkeepChores(dependencies: Dependencies, temporal: Temporal): Ch
     {
       name: 'reconcile backfills',
       every: slowUpkeep,
-      async work() {
-        for (const backfill of await unfinishedBackfills(db)) await temporal.reconcile(backfill, 'worker');
-      },
+      work: async () => temporal.reconcileAll(await unfinishedBackfills(db), 'worker'),
     },
     { name: 'record missed ticks', every: slowUpkeep, work: () => recordMissedTicks(dependencies) },
     { name: 'review schedules', every: 6 * slowUpkeep, work: () => reviewSchedules(dependencies, temporal) },
     { name: 'watch deadlines', every: slowUpkeep, work: () => raiseDeadlineAlerts(dependencies) },
+    { name: 'settle ticks', every: 12 * slowUpkeep, work: () => settleSoundTicks(db, config.pipelines) },
+    { name: 'fold the tally', every: 12 * slowUpkeep, work: () => foldTally(db) },
     {
       name: 'prune grants',
       every: 10 * MINUTE,
@@ -75,7 +76,9 @@ async function raiseDeadlineAlerts({ config, db }: Dependencies): Promise<void> 
     const id = `${problem.pipeline}:${problem.key}`;
     overdue.set(id, [...(overdue.get(id) ?? []), problem]);
   }
+  const raised = await raisedAmong(db, 'deadline_missed', [...overdue.keys()]);
   for (const [id, late] of overdue) {
+    if (raised.has(id)) continue;
     const { pipeline, key, message } = late[0]!;
     const members = late.flatMap(({ member }) => member ?? []);
     const whose =

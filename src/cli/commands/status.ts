@@ -1,4 +1,6 @@
 import type { Command } from 'commander';
+import type { PipelineStatus } from '../../core/api/reports.js';
+import type { Tidemark } from '../../core/api/tidemark.js';
 import { InputError } from '../../core/errors.js';
 import { addCommand } from '../command.js';
 import { addRangeOptions, type RangeFlags } from '../input/selection.js';
@@ -26,7 +28,18 @@ export function addStatus(program: Command, session: Session): void {
         render.status(deadline ? status : { ...status, due: null }, only),
       );
     }
-    const pipelines = await Promise.all(tidemark.config.pipelines.map(({ name }) => tidemark.status(name)));
-    return session.report({ pipelines }, (render) => render.overview(pipelines));
+    const { pipelines } = await tidemark.overview();
+    const report = {
+      pipelines: session.output.json ? await withEveryPartition(tidemark, pipelines) : pipelines,
+    };
+    return session.report(report, (render) => render.overview(pipelines));
   });
+}
+
+/** Up to this many partitions in all, the JSON lists each of them. */
+const MOST_LISTED = 100_000;
+
+async function withEveryPartition(tidemark: Tidemark, sums: PipelineStatus[]): Promise<PipelineStatus[]> {
+  const total = sums.flatMap(({ counts }) => Object.values(counts)).reduce((sum, count) => sum + count, 0);
+  return total > MOST_LISTED ? sums : Promise.all(sums.map(({ pipeline }) => tidemark.status(pipeline)));
 }

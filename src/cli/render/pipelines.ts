@@ -1,4 +1,5 @@
 import type { DeployReport, NextTick, PipelineInfo } from '../../core/api/reports.js';
+import { groupBy } from '../../core/group-by.js';
 import { commandLine, respell } from '../shell.js';
 import { bold, red, text, yellow, type Text } from '../text.js';
 import { ranges } from './keys.js';
@@ -28,20 +29,41 @@ export function pipelines(list: PipelineInfo[]): Text[] {
   );
 }
 
+const MOST_SCHEDULES = 10;
+const MOST_ALIKE = 8;
+
+/** Shows only a few of the sentences that begin alike, such as a thousand of "Create table". */
+function abridged(sentences: string[]): string[] {
+  // A warning may begin with its pipeline's name.
+  const opening = (sentence: string): string =>
+    sentence
+      .replace(/^\S+: /, '')
+      .split(' ', 2)
+      .join(' ');
+  return groupBy(sentences, opening).flatMap(([, alike]) =>
+    alike.length > MOST_ALIKE
+      ? [...alike.slice(0, 3), `… and ${alike.length - 3} more like these, which --json lists`]
+      : alike,
+  );
+}
+
 export function deploy({ project, dryRun, changes, warnings, schedules }: DeployReport): Text[] {
   const headline = dryRun ? 'A deploy would do this:' : text`Deployed ${bold(project)}:`;
-  const next = schedules.map(({ pipeline, paused, next }) => [
-    pipeline,
-    paused ? inState('paused') : next.map((one) => tick(one)),
-  ]);
+  const next = schedules
+    .slice(0, MOST_SCHEDULES)
+    .map(({ pipeline, paused, next }) => [
+      pipeline,
+      paused ? inState('paused') : next.map((one) => tick(one)),
+    ]);
   const unchanged =
     warnings.length > 0
       ? text`A deploy has nothing to change in ${bold(project)}, but:`
       : text`${bold(project)} is in line with the config.`;
   return paragraphs(
-    changes.length > 0 ? [headline, ...indent(changes)] : [unchanged],
-    warnings.map((warning) => text`${yellow('warning:')} ${respell(warning)}`),
+    changes.length > 0 ? [headline, ...indent(abridged(changes))] : [unchanged],
+    abridged(warnings).map((warning) => text`${yellow('warning:')} ${respell(warning)}`),
     next.length > 0 && ['Next ticks:', ...fields(Object.fromEntries(next) as Record<string, Text | Text[]>)],
+    schedules.length > MOST_SCHEDULES && [hint(`See all ${schedules.length}`, commandLine('list'))],
     [dryRun ? 'Nothing was changed.' : 'No run was started.'],
   );
 }

@@ -1,6 +1,7 @@
 import type { MissedTick, PipelineStatus } from '../../core/api/reports.js';
 import type { Selection } from '../../core/api/request.js';
 import type { Pipeline } from '../../core/define/pipeline.js';
+import { noCounts } from '../../core/plan/counts.js';
 import type { LedgerView } from '../../core/plan/ledger-view.js';
 import {
   extentOf,
@@ -11,17 +12,17 @@ import {
 } from '../../core/plan/selection.js';
 import { statusOf } from '../../core/plan/states.js';
 import { iso } from '../../core/text.js';
-import type { Period, TimeRange } from '../../core/time/calendar.js';
+import type { Calendar, Period, TimeRange } from '../../core/time/calendar.js';
 import { dueAt, duePartition } from '../../core/time/deadline.js';
-import { commandToFill } from '../../core/time/ticks.js';
+import { commandToFill, type Tick } from '../../core/time/ticks.js';
 import { now as readClock, type Db } from '../../store/database.js';
 import { readLedger } from '../../store/ledger.js';
 import { everyMember } from '../../store/members.js';
-import { whyNoWorker } from '../../store/progress.js';
-import { readTicks } from '../../store/schedules.js';
+import { readMissedTicks } from '../../store/schedules.js';
+import { whyNoWorkers } from '../../store/workers.js';
 import type { Project } from '../project.js';
 
-const MISSED_TICKS_SHOWN = 20;
+export const MISSED_TICKS_SHOWN = 20;
 
 export async function status(
   project: Project,
@@ -47,7 +48,7 @@ export async function status(
   // A member that has been removed keeps its record, which can be asked for by name.
   const selected = withMembers(pipeline, periods, only, ledger, only && (await everyMember(db, name)));
   const partitions = selected.map((partition) => statusOf(ledger, partition));
-  const counts = { done: 0, running: 0, waiting: 0, failed: 0, missing: 0, stale: 0, partial: 0, lost: 0 };
+  const counts = noCounts();
   for (const { state } of partitions) counts[state]++;
 
   const newest = selected.findLast((partition) => ledger.isWhole(partition))?.period;
@@ -58,13 +59,15 @@ export async function status(
     counts,
     partitions,
     newestLoaded: newest ? { key: newest.key, end: iso(newest.end) } : null,
-    due: await readDue(db, pipeline, only, now),
-    openFrom: calendar.open ? calendar.at(calendar.completeUntil(now)).key : null,
-    noWorker: await whyNoWorker(db, name),
-    missedTicks: await readMissedTicks(db, pipeline, range, (period) =>
-      isLoaded(ledger, pipeline, period, only),
-    ),
+    due: describeDue(pipeline, await readDue(db, pipeline, only, now), only),
+    openFrom: openFrom(calendar, now),
+    noWorker: (await whyNoWorkers(db)).get(name) ?? null,
+    missedTicks: listMissedTicks(pipeline, await readMissedTicks(db, name), range, ledger, only),
   };
+}
+
+export function openFrom(calendar: Calendar, now: number): string | null {
+  return calendar.open ? calendar.at(calendar.completeUntil(now)).key : null;
 }
 
 /** Whether every member that was expected to load a period has. */
@@ -78,34 +81,43 @@ function isLoaded(
   return members.every((member) => ledger.isWhole({ pipeline, member, period }));
 }
 
-async function readDue(
+function readDue(
   db: Db,
   pipeline: Pipeline,
   only: readonly string[] | undefined,
   now: number,
-): Promise<PipelineStatus['due']> {
+): Promise<LedgerView> {
   const { calendar, deadline } = pipeline;
-  const due = duePartition(calendar, deadline, now);
+  const range = duePartition(calendar, deadline, now) ?? calendar.first;
+  return readLedger(db, [pipeline], { range, members: only, now, isDirect: true });
+}
+
+export function describeDue(
+  pipeline: Pipeline,
+  ledger: LedgerView,
+  only: readonly string[] | undefined,
+): PipelineStatus['due'] {
+  const { calendar, deadline } = pipeline;
+  const due = duePartition(calendar, deadline, ledger.now);
   if (!due) return null;
-  const ledger = await readLedger(db, [pipeline], { range: due, members: only, now, isDirect: true });
   const at = deadline ? dueAt(calendar, deadline, due) : calendar.completeAt(due);
   return { key: due.key, at: iso(at), loaded: isLoaded(ledger, pipeline, due, only) };
 }
 
-async function readMissedTicks(
-  db: Db,
-  { name, calendar }: Pipeline,
+export function listMissedTicks(
+  pipeline: Pipeline,
+  ticks: Tick[],
   { start, end }: TimeRange,
-  isFilled: (period: Period) => boolean,
-): Promise<MissedTick[]> {
-  const forgottenUntil = (await readClock(db)) - calendar.availableFor;
-  const missed = (await readTicks(db, name))
-    .filter((tick) => tick.missed)
-    .flatMap((tick): MissedTick[] => {
-      const periods = calendar.between(Math.max(tick.start, start, forgottenUntil), Math.min(tick.end, end));
-      const keys = periods.filter((period) => !isFilled(period)).map(({ key }) => key);
-      if (keys.length === 0) return [];
-      return [{ at: iso(tick.at), from: keys[0]!, to: keys.at(-1)!, fix: commandToFill(name, keys) }];
-    });
-  return missed.slice(-MISSED_TICKS_SHOWN);
+  ledger: LedgerView,
+  only: readonly string[] | undefined,
+): MissedTick[] {
+  const { name, calendar } = pipeline;
+  const forgottenUntil = ledger.now - calendar.availableFor;
+  const unfilled = ticks.flatMap((tick): MissedTick[] => {
+    const periods = calendar.between(Math.max(tick.start, start, forgottenUntil), Math.min(tick.end, end));
+    const keys = periods.filter((period) => !isLoaded(ledger, pipeline, period, only)).map(({ key }) => key);
+    if (keys.length === 0) return [];
+    return [{ at: iso(tick.at), from: keys[0]!, to: keys.at(-1)!, fix: commandToFill(name, keys) }];
+  });
+  return unfilled.slice(-MISSED_TICKS_SHOWN);
 }

@@ -71,6 +71,8 @@ export interface Tidemark {
     pipeline: Pipeline | string,
     range?: Pick<Selection, 'from' | 'to' | 'only'>,
   ): Promise<report.PipelineStatus>;
+  /** Every pipeline's status, quickly. Each counts all its partitions, and lists only its newest 21 keys. */
+  overview(): Promise<{ pipelines: report.PipelineStatus[] }>;
   /** The default `limit` is 1,000 runs and as many events. */
   history(pipeline: Pipeline | string, options?: { key?: string; limit?: number }): Promise<report.History>;
   /** What the steps logged, and why they were retried or failed. */

@@ -38,6 +38,15 @@ export function tickAt(calendar: Calendar, at: number, watermark = Infinity): Ti
   return { at, start: Math.min(watermark, calendar.at(end - 1).start), end };
 }
 
+const crons = new Map<string, Cron>();
+
+/** Parsing one takes longer than all else here, and many schedules share one. */
+function cronOf({ cron, zone }: ScheduleState): Cron {
+  const name = `${cron} ${zone}`;
+  if (!crons.has(name)) crons.set(name, new Cron(cron, zone));
+  return crons.get(name)!;
+}
+
 function inTurn(calendar: Calendar, times: number[], watermark: number): Tick[] {
   return times.map((at) => {
     const tick = tickAt(calendar, at, watermark);
@@ -49,7 +58,7 @@ function inTurn(calendar: Calendar, times: number[], watermark: number): Tick[] 
 /** The ticks up to `until` that should have come, and have not. */
 export function ticksOwed(calendar: Calendar, schedule: ScheduleState, until: number): Tick[] {
   if (schedule.paused) return [];
-  const times = new Cron(schedule.cron, schedule.zone).sureTicks(schedule.tickedUntil, until);
+  const times = cronOf(schedule).sureTicks(schedule.tickedUntil, until);
   return inTurn(calendar, times, schedule.watermark);
 }
 
@@ -83,16 +92,14 @@ export function nextTicks(
   const { calendar } = pipeline;
   const watermark = Math.max(schedule.watermark, ticksOwed(calendar, schedule, now).at(-1)?.end ?? -Infinity);
   const listed = new Set<string>();
-  return inTurn(calendar, new Cron(schedule.cron, schedule.zone).next(now, TICKS_SHOWN), watermark).map(
-    (tick) => {
-      const from = reloadsFrom(pipeline, tick);
-      const loads = periodsOfTick(pipeline, tick)
-        .filter(({ key, start, end }) => start >= from || (end !== loadedUntil && !listed.has(key)))
-        .filter((period) => calendar.expiresAt(period) > tick.at);
-      for (const { key, end } of loads) if (end <= tick.end) listed.add(key);
-      return { at: iso(tick.at), loads: loads.map(({ key }) => key) };
-    },
-  );
+  return inTurn(calendar, cronOf(schedule).next(now, TICKS_SHOWN), watermark).map((tick) => {
+    const from = reloadsFrom(pipeline, tick);
+    const loads = periodsOfTick(pipeline, tick)
+      .filter(({ key, start, end }) => start >= from || (end !== loadedUntil && !listed.has(key)))
+      .filter((period) => calendar.expiresAt(period) > tick.at);
+    for (const { key, end } of loads) if (end <= tick.end) listed.add(key);
+    return { at: iso(tick.at), loads: loads.map(({ key }) => key) };
+  });
 }
 
 /** The state of a pipeline's schedule if it were deployed now. An edit keeps the watermark. */

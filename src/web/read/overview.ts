@@ -1,7 +1,7 @@
 // Everything that the overview and the metrics know of pipelines is read here.
 import type { PipelineInfo, PipelineStatus, Problem } from '../../core/api/reports.js';
 import type { Tidemark } from '../../core/api/tidemark.js';
-import { readStatus } from './status.js';
+import { groupBy } from '../../core/group-by.js';
 
 export interface PipelineView {
   info: PipelineInfo;
@@ -12,16 +12,13 @@ export interface PipelineView {
   member?: string | undefined;
 }
 
-const NEWEST_KEPT = 21;
-
 /** In the config's order. Each status counts all its partitions, and lists only the newest. */
 export async function readOverview(tidemark: Tidemark): Promise<PipelineView[]> {
-  const [{ pipelines }, { problems }] = await Promise.all([tidemark.list(), tidemark.check()]);
-  const views: PipelineView[] = [];
-  for (const info of pipelines) {
-    const status = await readStatus(tidemark, info);
-    status.partitions = status.partitions.slice(-NEWEST_KEPT * (info.each?.members.length ?? 1));
-    views.push({ info, status, problems: problems.filter(({ pipeline }) => pipeline === info.name) });
-  }
-  return views;
+  const [list, overview, check] = await Promise.all([tidemark.list(), tidemark.overview(), tidemark.check()]);
+  const problems = new Map(groupBy(check.problems, ({ pipeline }) => pipeline));
+  return list.pipelines.map((info, index) => ({
+    info,
+    status: overview.pipelines[index]!,
+    problems: problems.get(info.name) ?? [],
+  }));
 }

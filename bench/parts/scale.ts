@@ -1,0 +1,157 @@
+import { once } from 'node:events';
+import { connect, createServer, type AddressInfo } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { iso } from '../../src/core/text.js';
+import { HOUR, MINUTE, SECOND } from '../../src/core/time/duration.js';
+import { freePort } from '../../src/local/ports.js';
+import { run } from '../../src/local/programs.js';
+import { count, seconds, type Figure } from '../figure.js';
+import type { Usage } from '../report-usage.js';
+import type { Settings } from '../settings.js';
+import { built, nextMessage, withStack, type Stack } from '../stack.js';
+
+const PIPELINES = 1000;
+const HOURS = 2 * 365 * 24;
+const MEASURED = ['--import', built('report-usage.js'), built('../src/cli/bin.js')];
+
+export async function scaleFigures({ size }: Settings): Promise<Figure[]> {
+  const pipelines = size(PIPELINES);
+  // The ledger stops short of the newest complete hour, which is left for the ticks.
+  const end = Math.floor(Date.now() / HOUR) * HOUR - HOUR;
+  const start = end - Number(process.env.BENCH_SCALE_HOURS ?? HOURS) * HOUR;
+  const tickingIn = (ms: number): string =>
+    JSON.stringify({
+      pipelines,
+      since: iso(start).slice(0, 13),
+      minute: new Date(Date.now() + ms).getUTCMinutes(),
+    });
+  process.env.BENCH_SCALE = tickingIn(-MINUTE);
+
+  async function measure(stack: Stack): Promise<Figure[]> {
+    await fillLedger(stack, start, end);
+    const figures = [
+      ...(await commandFigures(stack)),
+      ...(await pageFigures(stack)),
+      await idleFigure(stack),
+    ];
+    stack.env.BENCH_SCALE = tickingIn(3 * MINUTE);
+    figures.push(...(await tickFigures(stack, pipelines)));
+    const scale = `${count(pipelines)} pipelines × ${count((end - start) / HOUR)} hours`;
+    return figures.map((figure) => ({ ...figure, work: `${scale}: ${figure.work}` }));
+  }
+  return withStack(measure, undefined, 'bench/scale.config.ts');
+}
+
+/** Writes what two years of ticks would have left in the ledger, with the record pruned to 30 days of ticks. */
+async function fillLedger({ query }: Stack, start: number, end: number): Promise<void> {
+  const hours = `generate_series($1::timestamptz, $2::timestamptz - interval '1 hour', '1 hour') as h (at)`;
+  for (const { name } of await query<{ name: string }>(
+    'select name from _tidemark.pipelines order by name',
+  )) {
+    await query(
+      `insert into _tidemark.ledger (pipeline, key, target, starts_at, ends_at, token, row_count, fingerprint, version, inputs, read_at)
+       select $3, to_char(at, 'YYYY-MM-DD"T"HH24'), $3, at, at + '1 hour', 1, 1, md5($3), 1, '{}', at + '61 minutes' from ${hours}`,
+      [iso(start), iso(end), name],
+    );
+  }
+  await query(
+    `insert into _tidemark.ticks (pipeline, at, starts_at, ends_at, missed, is_settled)
+     select name, at + '1 hour', at, at + '1 hour', false, true from _tidemark.pipelines, ${hours}`,
+    [iso(Math.max(start, end - 30 * 24 * HOUR)), iso(end)],
+  );
+  await query('analyze');
+}
+
+function usageFigures(work: string, { cpuSeconds, peakMb }: Usage, elapsed: number): Figure[] {
+  return [
+    { work: `${work}, CPU`, unit: 's', ours: cpuSeconds, atMost: 1 },
+    { work: `${work}, memory`, unit: 'MB', ours: peakMb, atMost: 300 },
+    { work: `${work}, elapsed`, unit: 's', ours: elapsed },
+  ];
+}
+
+/** With a worker up, as in production. The figures include starting Node.js and loading the config. */
+async function commandFigures(stack: Stack): Promise<Figure[]> {
+  const worker = await stack.startWorker();
+  const figures: Figure[] = [];
+  for (const command of ['status', 'check']) {
+    let stderr = '';
+    const elapsed = await seconds(async () => {
+      ({ stderr } = await run(process.execPath, [...MEASURED, command], { env: stack.env }));
+    });
+    figures.push(...usageFigures(`\`${command}\``, JSON.parse(stderr.split('\n').at(-1)!) as Usage, elapsed));
+  }
+  await worker.stop();
+  return figures;
+}
+
+async function pageFigures(stack: Stack): Promise<Figure[]> {
+  const worker = await stack.startWorker();
+  const port = await freePort();
+  const ui = stack.startNode(...MEASURED, 'ui', '--port', String(port));
+  async function get(path: string): Promise<void> {
+    const response = await fetch(`http://127.0.0.1:${port}${path}`);
+    if (!response.ok) throw new Error(`${path} answered ${response.status}`);
+    await response.text();
+  }
+  const usage = (): Promise<Usage> => (ui.process.send('usage'), nextMessage<Usage>(ui));
+  while (ui.running() && (await get('/healthz').catch(() => 'starting'))) await sleep(200);
+
+  const figures: Figure[] = [];
+  for (const [work, path] of Object.entries({ 'the overview': '/', '`/metrics`': '/metrics' })) {
+    await get(path);
+    // Long enough for the page to have forgotten what it read.
+    await sleep(16 * SECOND);
+    const before = await usage();
+    const elapsed = await seconds(() => get(path));
+    const { cpuSeconds, peakMb } = await usage();
+    figures.push(...usageFigures(work, { cpuSeconds: cpuSeconds - before.cpuSeconds, peakMb }, elapsed));
+  }
+  await Promise.all([ui.kill(), worker.stop()]);
+  return figures;
+}
+
+/** Counts the server's "ready for query" messages, one for each statement, on their way through a proxy. */
+async function idleFigure(stack: Stack): Promise<Figure> {
+  const READY = 'Z\0\0\0\x05';
+  let statements = 0;
+  const proxy = createServer({ noDelay: true }, (client) => {
+    const server = connect({ port: stack.postgres.port, host: '127.0.0.1', noDelay: true });
+    for (const socket of [client, server]) socket.on('error', () => {});
+    server.on('data', (data) => (statements += data.toString('latin1').split(READY).length - 1));
+    client.pipe(server).pipe(client);
+  });
+  await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  const port = String((proxy.address() as AddressInfo).port);
+  stack.env.DATABASE_URL = Object.assign(new URL(stack.postgres.url), { port }).href;
+  const worker = await stack.startWorker();
+  stack.env.DATABASE_URL = stack.postgres.url;
+
+  await sleep(20 * SECOND);
+  statements = 0;
+  await sleep(MINUTE);
+  const figure = { work: 'an idle worker', unit: 'statements a minute', ours: statements, atMost: 1000 };
+  await worker.stop();
+  proxy.close();
+  return figure;
+}
+
+async function tickFigures(stack: Stack, pipelines: number): Promise<Figure[]> {
+  const lines = (await stack.cli('deploy')).split('\n').length;
+  await stack.startWorker();
+  const read = async (): Promise<{ done: number; seconds: number }> => {
+    const [progress] = await stack.query<{ done: number; seconds: number }>(
+      `select count(*) as done, coalesce(extract(epoch from max(ended_at) - min(starts_at)), 0) as seconds
+       from _tidemark.backfills where cause = 'schedule' and state = 'done'`,
+    );
+    return progress!;
+  };
+  const deadline = Date.now() + 20 * MINUTE;
+  while ((await read()).done < pipelines && Date.now() < deadline) await sleep(2 * SECOND);
+  const { done, seconds } = await read();
+  return [
+    { work: 'a `deploy` that changes every schedule', unit: 'lines', ours: lines },
+    { work: 'ticks in one minute that load', unit: 'ticks', ours: done, atLeast: pipelines },
+    { work: 'from those ticks to the last load', unit: 's', ours: seconds },
+  ];
+}

@@ -1,0 +1,58 @@
+// The rows that a `LedgerView` is made of. Read runs before loads, so that one which commits in between shows as
+// running and never as missing.
+import type { Load, PartitionRecord, PipelineRecord, UnfinishedRun } from '../core/plan/records.js';
+
+type Place = { member: string; key: string };
+
+export type RunRow = Place &
+  Omit<UnfinishedRun, 'state'> & { state: UnfinishedRun['state'] | 'failed'; backfill: string };
+
+export type LoadRow = Place & Load;
+
+/** Whether an unfinished run `r` of the backfill `b` bears on its partitions' states. */
+export const RUN_COUNTS = `not b.is_hold and (b.state <> 'cancelling' or r.state = 'running')`;
+
+/** Selects the unfinished runs and the failures of the partitions that meet a condition. */
+export function runsIn(scope: string): string {
+  return `
+    select p.member, p.key, p.backfill, p.has_turn as "hasRead",
+      case when r.state = 'running' and not p.has_turn then 'pending' else r.state end as state,
+      w.kind as wait, case when b.state = 'paused' then 'paused' else w.why end as why,
+      r.live and b.state = 'active' and b.starts_at <= clock_timestamp() as live
+    from (select * from _tidemark.run_partitions where outcome is null and ${scope}) p
+    join _tidemark.runs r on r.id = p.run
+    join _tidemark.backfills b on b.id = p.backfill
+    left join _tidemark.waits w on w.run = p.run
+    where ${RUN_COUNTS}
+    union all
+    select member, key, backfill, false, 'failed', null, error, false from _tidemark.failures where ${scope}`;
+}
+
+export function loadsIn(scope: string): string {
+  return `
+    select member, key, target, token, row_count as rows, fingerprint, version, params::text,
+      nullif(inputs, '{}') as inputs, backfill, invalidated, was_open as "wasOpen",
+      floor(date_part('epoch', read_at) * 1000) as "readAt",
+      date_part('epoch', nullif(changed_at, '-infinity')) * 1000 as "changedAt"
+    from _tidemark.ledger where ${scope}`;
+}
+
+export function gather(runs: RunRow[], loads: LoadRow[]): PipelineRecord['partitions'] {
+  const partitions: PipelineRecord['partitions'] = new Map();
+  const none: readonly UnfinishedRun[] = [];
+  const recordAt = ({ member, key }: Place): PartitionRecord => {
+    const records = partitions.get(member) ?? partitions.set(member, new Map()).get(member)!;
+    return records.get(key) ?? records.set(key, { loads: [], unfinished: none }).get(key)!;
+  };
+  // `concat` makes an array of just the size, where `push` would leave room for 16 more in each of a million.
+  for (const load of loads) {
+    const record = recordAt(load);
+    record.loads = record.loads.concat(load);
+  }
+  for (const run of runs) {
+    const record = recordAt(run);
+    if (run.state === 'failed') record.failure = { error: run.why!, backfill: run.backfill };
+    else record.unfinished = record.unfinished.concat(run as UnfinishedRun);
+  }
+  return partitions;
+}
