@@ -76,6 +76,7 @@ export function float(bits: 32 | 64, duckType: string): Rule {
 
     fromQuery(query) {
       const { value, cast, from } = query;
+      if (from === 'int2' || (from === 'int4' && bits === 64)) return [];
       const unfit = [isOutside(query, '-Infinity', 'Infinity')];
       if (from === 'float4' || (from === 'float8' && bits === 64)) return unfit;
       const exact = `${value}::text::numeric`;

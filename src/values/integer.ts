@@ -38,8 +38,10 @@ export function integer(bits: 16 | 32 | 64, duckType: string): Rule {
 
     fromQuery(query) {
       if (query.from === 'bool') return [];
+      const isTooLarge = isOutside(query, `${lowest}.5`, `${highest}.5`);
+      if (/^int\d$/.test(query.from)) return [isTooLarge];
       return [
-        isOutside(query, `${lowest}.5`, `${highest}.5`),
+        isTooLarge,
         ...hasLostDigits(query),
         `${query.cast} <> ${query.value}::text::numeric`,
       ];

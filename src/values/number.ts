@@ -72,7 +72,7 @@ export const isNumeral = (text: string): boolean => ONLY_A_NUMERAL.test(text);
 
 /** A file's text as programs write a number, or null. */
 export function numeral(raw: string, { decimal }: ValueOptions): string {
-  const value = trimmed(raw);
+  const value = `replace(${trimmed(raw)}, '\u2212', '-')`;
   if (decimal === undefined) return matching(value, NUMERAL);
   const separator = `[${decimal === '.' ? ',' : '.'} '’\u00a0\u202f]`;
   const grouped = String.raw`[+-]?([1-9]\d{0,2}(${separator}\d{3})+|\d*)([${decimal}]\d*)?([eE][+-]?\d+)?`;
@@ -91,6 +91,7 @@ export function adviceOnNumber(value: string, { decimal, nan }: ValueOptions): s
       ? undefined
       : "Set the nan option to 'null' or, for a floating-point column, 'keep'.";
   }
+  if (/[^\P{Nd}0-9]/u.test(value)) return 'Its digits are of another script or width than 0 to 9.';
   if (decimal || !/\d[,' \u00a0\u202f]\d|^[+-]?\d{1,3}(\.\d{3})+$/.test(value)) return undefined;
   return "If the file has a decimal comma or thousands separators, set the decimal option to ',' or '.'.";
 }

@@ -65,6 +65,8 @@ test.each<[string, string, string | RegExp, CsvOptions?]>([
   ['timestamptz', '2025-07-02 07:00Z', '2025-07-02 07:00:00+00', BERLIN],
   ['timestamptz', '2025-03-30 02:30', /skip that time or show it twice/, BERLIN],
   ['timestamptz', '2025-10-26 02:30', /skip that time or show it twice/, BERLIN],
+  ['integer', '\u22127', '-7'],
+  ['integer', '１２', /another script or width/],
   ['double precision', 'NaN', 'NaN', { nan: 'keep' }],
   ['double precision', '1e-400', /Expected a finite number/],
   ['numeric(4,2)[]', '"{1.5, NULL,""2""}"', '{1.50,NULL,2.00}'],
