@@ -3,6 +3,7 @@ import { Command, Option } from 'commander';
 import { asMarkdown, judge, type Figure, type Verdict } from './figure.js';
 import { backfillFigures, tenfoldFigures } from './parts/backfill.js';
 import { commandFigures } from './parts/commands.js';
+import { fileFigures } from './parts/files.js';
 import { mergeFigures } from './parts/merge.js';
 import { parquetFigures, parquetReleaseFigures } from './parts/parquet.js';
 import { quotaFigures } from './parts/quota.js';
@@ -19,6 +20,7 @@ const PARTS: Record<string, (settings: Settings) => Promise<Figure[]>> = {
   'parquet-release': parquetReleaseFigures,
   merge: mergeFigures,
   rewrites: rewriteFigures,
+  files: fileFigures,
   commands: commandFigures,
   scale: scaleFigures,
 };

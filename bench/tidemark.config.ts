@@ -1,4 +1,4 @@
-import { csv, daily, defineConfig, hourly, monthly, parquet, pipeline, quota, table } from 'tidemark';
+import { csv, daily, defineConfig, glob, hourly, monthly, parquet, pipeline, quota, table } from 'tidemark';
 import { TRIP_COLUMNS } from './trip-columns.js';
 
 const { BENCH_API, BENCH_FILES } = process.env;
@@ -40,6 +40,11 @@ const tickets = pipeline('tickets', { partitions: daily({ since: '2024-01-01' })
   { by: ['id'], newest: 'updated_at' },
 );
 
+const csvTrips = pipeline('csv_trips', { partitions: monthly({ since: '2024-01' }) }).replace(
+  table('csv_trips', { partitionColumn: 'month', columns: TRIP_COLUMNS }),
+  ({ partition }) => csv(glob(`${BENCH_FILES}/${partition.key}/*/*.csv.gz`)),
+);
+
 const hours = pipeline('hours', { partitions: hourly({ since: '2014-01-01T00' }) }).replace(
   table('hours', { partitionColumn: 'hour', columns: { amount: 'integer' } }),
   () => [{ amount: 1 }],
@@ -53,4 +58,4 @@ const metered = pipeline('metered', { partitions: daily({ since: '2025-01-01' })
   { quota: quota('source', { limit: 50, per: '3s', reserve: 5 }) },
 );
 
-export default defineConfig({ pipelines: [days, spans, trips, tickets, hours, metered] });
+export default defineConfig({ pipelines: [days, spans, trips, csvTrips, tickets, hours, metered] });

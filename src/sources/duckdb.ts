@@ -53,7 +53,7 @@ const STRING = { size: 16, pointerAt: 8, longestInline: 12 };
 /**
  * The strings of a chunk's first column, none of them null, end to end. They mostly lie that way in memory already,
  * so they are copied a run at a time. The library's `getColumnValues` makes a JavaScript string of each, which for
- * a million lines of 110 bytes takes 4.5 s of CPU against 0.9 s: more than PostgreSQL needs to store them.
+ * a million lines of 110 bytes takes 3.5 s of CPU against 0.7 s: about what PostgreSQL needs to store them.
  */
 function joinedBytes({ chunk, rowCount }: DuckDBDataChunk): Buffer {
   const entries = bindings.vector_get_data(bindings.data_chunk_get_vector(chunk, 0), rowCount * STRING.size);

@@ -40,11 +40,7 @@ export function integer(bits: 16 | 32 | 64, duckType: string): Rule {
       if (query.from === 'bool') return [];
       const isTooLarge = isOutside(query, `${lowest}.5`, `${highest}.5`);
       if (/^int\d$/.test(query.from)) return [isTooLarge];
-      return [
-        isTooLarge,
-        ...hasLostDigits(query),
-        `${query.cast} <> ${query.value}::text::numeric`,
-      ];
+      return [isTooLarge, ...hasLostDigits(query), `${query.cast} <> ${query.value}::text::numeric`];
     },
 
     usual: () => String.raw`0|-?[1-9]\d{0,${String(highest).length - 2}}`,

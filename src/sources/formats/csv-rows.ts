@@ -82,6 +82,7 @@ export async function spoolBody(
   for await (const rows of splitRows(body, rowPattern(header, options), unended)) {
     signal.throwIfAborted();
     for (const row of rows) {
+      if (row === '' && header.names.length > 1) continue;
       if (blank.test(row) && !isKept(row, header, reading, spool.place)) continue;
       if (mayBeUnquoted && row.includes('"')) requireOneRow(row, header, spool.place);
       spool.add(row);
