@@ -38,8 +38,7 @@ function rowsOf({ name, rowCount, rows, failures }: TriedTable): Text[] {
 
 function cell(value: unknown): Text {
   if (value === null) return dim('null');
-  const isPlain = typeof value === 'string' ? value !== '' : typeof value === 'number';
-  return truncate(isPlain ? String(value as string | number) : JSON.stringify(value), WIDEST_CELL);
+  return truncate(typeof value === 'string' && value !== '' ? value : JSON.stringify(value), WIDEST_CELL);
 }
 
 function requests({ requests: sent, charged }: TryReport): Text[] {

@@ -1,10 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
+import type { Source } from '../../../activities/requests/source.js';
 import type { TryOptions, TryReport } from '../../core/api/try.js';
-import { logTo, withPartition } from '../../core/define/context.js';
+import { logTo, withPartition, type StepContext } from '../../core/define/context.js';
 import { NO_MEMBER, withMember } from '../../core/define/members.js';
 import { parseParams, storableParams } from '../../core/define/params.js';
-import type { Pipeline } from '../../core/define/pipeline.js';
+import type { Pipeline, Step } from '../../core/define/pipeline.js';
 import { chooseQuotas, uniqueQuotas } from '../../core/define/quota.js';
 import { decodeResult, encodeResult } from '../../core/define/result.js';
 import { describeError, InputError, UnreachableError } from '../../core/errors.js';
@@ -40,12 +41,13 @@ export async function tryPartition(
   const options = v.validate('try', tryOptions, unchecked);
   const { span, member } = subjectOf(pipeline, key, options);
   const params = await parseParams(pipeline, storableParams(pipeline, options.params, options.textParams));
+  const memberName = member ?? NO_MEMBER;
   const redactor = new Redactor(project.env);
   const { db, warnings } = await reachLedger(project, pipeline);
-  const trial = new Trial(db, member ?? NO_MEMBER, redactor);
+  const trial = new Trial(db, memberName, redactor);
   const means: Means = {
     limit: options.limit,
-    previous: db && (await readPrevious(db, pipeline, span, member ?? NO_MEMBER)),
+    previous: db && (await readPrevious(db, pipeline, span, memberName)),
     database: () => (project.env.DATABASE_URL ? project.db : undefined),
   };
 
@@ -71,35 +73,15 @@ export async function tryPartition(
     });
     try {
       await trial.run(step, log, async (source, signal) => {
-        const { fetch } = source;
-        const context = withPartition(
-          {
-            span,
-            member,
-            run,
-            params,
-            results: structuredClone(results),
-            fetch,
-            spend: async (requests, chosen) =>
-              source.spend(chooseQuotas(step.quotas, chosen?.quota), requests),
-            query: (text, values) =>
-              project.db.transaction((session) => session.plainQuery(text, values), {
-                readOnly: true,
-                rollBack: true,
-                signal,
-              }),
-            log,
-            signal,
-          },
-          pipeline.batch !== undefined,
-        );
-        const result = await step.work(context);
-        if (step !== pipeline.steps.at(-1)) {
+        const given = { span, member, run, params, results: structuredClone(results), log, signal };
+        const context = { ...given, ...waysOut(project, step, source, signal) };
+        const result = await step.work(withPartition(context, pipeline.batch !== undefined));
+        if (step === pipeline.steps.at(-1)) {
+          const load = { pipeline, span: span.partitions, member: memberName, fetch: source.fetch, log, signal };
+          report.tables = await rehearseTables(result, load, means);
+        } else {
           results[step.name] = decodeResult(encodeResult(result));
-          return;
         }
-        const load = { pipeline, span: span.partitions, member: member ?? NO_MEMBER, fetch, log, signal };
-        report.tables = await rehearseTables(result, load, means);
       });
     } catch (error) {
       report.error = redactor.hide(`${step.name}: ${describeError(error)}`);
@@ -108,7 +90,16 @@ export async function tryPartition(
   }
   report.ok = report.error === null && report.tables.every(({ failures }) => failures.length === 0);
   report.charged = Object.fromEntries(trial.tally.spent);
-  return withMember(report, member ?? NO_MEMBER);
+  return withMember(report, memberName);
+}
+
+function waysOut(project: Project, step: Step, source: Source, signal: AbortSignal): Pick<StepContext, 'fetch' | 'spend' | 'query'> {
+  const readOnly = { readOnly: true, rollBack: true, signal };
+  return {
+    fetch: source.fetch,
+    spend: async (requests, options) => source.spend(chooseQuotas(step.quotas, options?.quota), requests),
+    query: async (text, values) => project.db.transaction((session) => session.plainQuery(text, values), readOnly),
+  };
 }
 
 /** It goes on without a database that is down or not deployed, and says what that means for the quotas. */
