@@ -77,7 +77,14 @@ export async function tryPartition(
         const context = { ...given, ...waysOut(project, step, source, signal) };
         const result = await step.work(withPartition(context, pipeline.batch !== undefined));
         if (step === pipeline.steps.at(-1)) {
-          const load = { pipeline, span: span.partitions, member: memberName, fetch: source.fetch, log, signal };
+          const load = {
+            pipeline,
+            span: span.partitions,
+            member: memberName,
+            fetch: source.fetch,
+            log,
+            signal,
+          };
           report.tables = await rehearseTables(result, load, means);
         } else {
           results[step.name] = decodeResult(encodeResult(result));
@@ -93,12 +100,18 @@ export async function tryPartition(
   return withMember(report, memberName);
 }
 
-function waysOut(project: Project, step: Step, source: Source, signal: AbortSignal): Pick<StepContext, 'fetch' | 'spend' | 'query'> {
+function waysOut(
+  project: Project,
+  step: Step,
+  source: Source,
+  signal: AbortSignal,
+): Pick<StepContext, 'fetch' | 'spend' | 'query'> {
   const readOnly = { readOnly: true, rollBack: true, signal };
   return {
     fetch: source.fetch,
     spend: async (requests, options) => source.spend(chooseQuotas(step.quotas, options?.quota), requests),
-    query: async (text, values) => project.db.transaction((session) => session.plainQuery(text, values), readOnly),
+    query: async (text, values) =>
+      project.db.transaction((session) => session.plainQuery(text, values), readOnly),
   };
 }
 
