@@ -1,4 +1,4 @@
-// The same job for many accounts. One that is locked out holds up no other.
+// The same job for many accounts. Each has its own budget, and one that is locked out holds up no other.
 import { daily, pipeline, quota, table } from 'tidemark';
 import { ACCOUNTS, spendReport } from './reports.js';
 
@@ -9,7 +9,7 @@ const spend = table('client_spend', {
   key: ['account', 'campaign'],
 });
 
-const accountApi = quota('account_reports', { limit: 100, per: '24h' });
+const accountApi = quota('account_reports', { limit: 100, per: '24h', perMember: true });
 
 export const clientSpend = pipeline('client_spend', {
   partitions: daily({ since: '2025-01-01' }),
