@@ -12,10 +12,10 @@ const RECORD = `
   from _tidemark.run_partitions p join _tidemark.runs r on r.id = p.run join _tidemark.backfills b on b.id = p.backfill`;
 
 export async function auditRuns({ project: { id, query }, terminatedRuns, restores }: Rig) {
-  const planned = await query(RECORD, [id]);
-  const undone = planned.filter(({ run, outcome, asked_at }) => {
-    // Its backfill's workflow had ended by the time that a restore brought it back.
-    const isOrphan = outcome === 'cancelled' && restores.some((at) => asked_at < at);
+  const planned = await query(`${RECORD} where p.pipeline <> 'crasher'`, [id]);
+  const undone = planned.filter(({ run, outcome, error, asked_at }) => {
+    // A restore brings back work whose workflow has ended, and takes away loads that a plan has counted on.
+    const isOrphan = (outcome === 'cancelled' || /Upstream/.test(error ?? '')) && restores.some((at) => asked_at < at + 5000);
     return outcome !== 'done' && !isOrphan && !terminatedRuns.has(run);
   });
   expect.soft(undone, 'every planned partition is done, unless its run was terminated').toEqual([]);

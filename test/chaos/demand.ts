@@ -17,7 +17,7 @@ export interface Wish {
 interface Demand {
   /** How many of its backfills are kept going. */
   atOnce: number;
-  /** The least time between two of them, in milliseconds. */
+  /** How long it rests once they have all ended, in milliseconds. With none, each is replaced as it ends. */
   gap: number;
   request(wish: Wish, rig: Rig): PlanRequest;
   /** Whether a live run is triggered now and then. */
@@ -37,17 +37,19 @@ const DEMANDS: Record<string, Demand> = {
     request: (wish) => ({ ...reload(wish), batch: 2 + (wish.roll % 2) }),
     hasLiveRuns: true,
   },
-  balances: { atOnce: 1, gap: 3000, request: () => ({ ...CHAIN, missing: true, stale: true }) },
+  balances: { atOnce: 1, gap: 5000, request: () => ({ ...CHAIN, missing: true, stale: true }) },
   tickets: {
     atOnce: 2,
-    gap: 2000,
+    gap: 6000,
     request: (wish) => ({ ...reload(wish), params: { edition: wish.edition } }),
   },
-  readings: { atOnce: 1, gap: 3000, request: (_, rig) => ({ keys: [rig.variant.openDay] }) },
+  // Always the same days, since a restore takes the ledger back and leaves the files.
+  exports: { atOnce: 2, gap: 5000, request: ({ roll }) => ({ ...days(2), rerun: true, batch: 1 + (roll % 2) }) },
+  readings: { atOnce: 1, gap: 5000, request: (_, rig) => ({ keys: [rig.variant.openDay] }) },
 };
 
 export async function keepBusy(rig: Rig, wishes: Omit<Wish, 'edition'>[], signal: AbortSignal) {
-  const askedAt = new Map<string, number>();
+  const busyAt = new Map<string, number>();
   for (let started = 0; !signal.aborted; await sleep(300)) {
     const unfinished = await persist(() =>
       rig.project.query(
@@ -55,9 +57,10 @@ export async function keepBusy(rig: Rig, wishes: Omit<Wish, 'edition'>[], signal
       ),
     );
     for (const [name, { atOnce, gap, request, hasLiveRuns }] of Object.entries(DEMANDS)) {
-      const isBusy = unfinished.filter(({ pipeline }) => pipeline === name).length >= atOnce;
-      if (isBusy || Date.now() < (askedAt.get(name) ?? 0) + gap) continue;
-      askedAt.set(name, Date.now());
+      const going = unfinished.filter(({ pipeline }) => pipeline === name).length;
+      if (going > 0) busyAt.set(name, Date.now());
+      if (Date.now() < (busyAt.get(name) ?? 0) + gap) continue;
+      for (let count = going; count < atOnce; count++) {
       const drawn = wishes[started++ % wishes.length];
       const wish = { ...drawn, edition: started + 10 * drawn.roll };
       await persist(async () => {
@@ -66,6 +69,7 @@ export async function keepBusy(rig: Rig, wishes: Omit<Wish, 'edition'>[], signal
         await tidemark.start(await tidemark.plan(name, request(wish, rig)), { id, maxFailures: 0 });
         if (hasLiveRuns && wish.roll === 0) await tidemark.trigger(name, { id: `${id}-live` });
       });
+}
     }
   }
 }

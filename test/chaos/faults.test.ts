@@ -8,12 +8,13 @@ import { auditCatchUp, auditLeftovers, auditLimits, auditMerge, auditRuns, audit
 import { keepBusy } from './demand.js';
 import { CRASHES } from './faults.js';
 import { OPERATIONS, restoreADump } from './operations.js';
+import { interruptARewrite, preparePrices } from './rewrites.js';
 import { setUpRig, type Rig } from './rig.js';
 import { remove } from './sabotage.js';
 import { installTriggers, keepReading } from './witnesses.js';
 import { api } from './workload.config.js';
 
-const FAULTS = { ...CRASHES, ...OPERATIONS };
+const FAULTS = { ...CRASHES, ...OPERATIONS, 'interrupt a publish and an undo': interruptARewrite };
 const kinds = Object.keys(FAULTS);
 const count = Number(process.env.CHAOS_FAULTS || kinds.length);
 const seed = Number(process.env.CHAOS_SEED || randomInt(2 ** 31));
@@ -30,7 +31,11 @@ async function doFaults(rig: Rig, underWay: Set<string>) {
   const latest = new Map<string, Promise<unknown>>();
   function begin(kind: string, fault: Promise<unknown>) {
     underWay.add(kind);
-    const ended = fault.then(() => underWay.delete(kind));
+    const began = Date.now();
+    const ended = fault.then(() => {
+      underWay.delete(kind);
+      if (process.env.CHAOS_FAULTS) say(`${kind}: over after ${Math.round((Date.now() - began) / 1000)} s`);
+    });
     // Its failure is reported when it is next awaited.
     ended.catch(() => {});
     latest.set(kind, ended);
@@ -55,7 +60,7 @@ async function doFaults(rig: Rig, underWay: Set<string>) {
 
 test(
   'the guarantees hold under a seeded series of faults',
-  { timeout: 200_000 + count * 10_000 },
+  { timeout: 400_000 + count * 10_000 },
   async () => {
     say(`Seed ${seed}, ${count} faults`);
     const underWay = new Set<string>();
@@ -64,7 +69,7 @@ test(
       say(`To repeat: CHAOS_SEED=${seed} CHAOS_FAULTS=${count} npm run chaos`);
     });
     const rig = await setUpRig();
-    await installTriggers(rig);
+    await Promise.all([installTriggers(rig), preparePrices(rig)]);
     if (process.env.CHAOS_WITHOUT) await remove(rig, process.env.CHAOS_WITHOUT);
 
     const [feeding, reading] = [new AbortController(), new AbortController()];

@@ -1,13 +1,12 @@
 // Faults of the processes, their connections and the source.
-import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { WorkflowNotFoundError } from '@temporalio/client';
 import { expect } from 'vitest';
 import { workflowIds } from '../../dist/src/protocol.js';
 import { ignoring } from '../../dist/src/project/temporal.js';
 import { status } from '../support/source.js';
-import { persist, TIMING, type Rig } from './rig.js';
-import type { Point } from './workload.config.js';
+import { ended, persist, TIMING, type Rig } from './rig.js';
+import { CRASH_CODE, STEP_TIMEOUT, type Point } from './workload.config.js';
 
 /** What the seed decides about one fault. */
 export interface Draw {
@@ -51,7 +50,8 @@ export const CRASHES: Record<string, Fault> = {
 
   async 'stop a worker'(rig, { point }) {
     const worker = await strike(rig, point, 'SIGTERM');
-    expect(await once(worker, 'exit'), 'a worker exits cleanly on SIGTERM').toEqual([0, null]);
+    await ended(worker);
+    expect(worker.exitCode, 'a worker exits cleanly on SIGTERM').toBeOneOf([0, CRASH_CODE]);
     await rig.addWorker();
   },
 
@@ -62,7 +62,8 @@ export const CRASHES: Record<string, Fault> = {
     worker.kill('SIGCONT');
     // It may yet send what it was granted before it froze.
     rig.excuses.push({ pid: worker.pid!, from, until: Date.now() + 1000 });
-    rig.healthy.add(worker);
+    if (worker.exitCode === CRASH_CODE) await rig.addWorker();
+    else rig.healthy.add(worker);
   },
 
   'kill PostgreSQL': crash('postgres'),
@@ -89,7 +90,7 @@ export const CRASHES: Record<string, Fault> = {
 
   async 'stall a write past its timeout'(rig) {
     const { answer } = await rig.catchRequest('transaction');
-    await sleep(6000);
+    await sleep(STEP_TIMEOUT + 1000);
     answer();
   },
 

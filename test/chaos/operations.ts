@@ -1,12 +1,11 @@
-// Faults that come from running a service: other people's locks, rollouts and restores.
+// Faults that come from running a service: other people's locks, bad code, rollouts and restores.
 import { randomUUID } from 'node:crypto';
-import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { expect } from 'vitest';
 import { backUp } from '../support/backup.js';
 import type { Fault } from './faults.js';
-import { persist, TIMING, type Rig } from './rig.js';
+import { ended, persist, TIMING, type Rig } from './rig.js';
 import { api, workload } from './workload.config.js';
 
 async function trigger(rig: Rig, pipeline: string, request = {}) {
@@ -58,6 +57,15 @@ export const OPERATIONS: Record<string, Fault> = {
     await Promise.all([bystanderLoads(rig), lifted]);
   },
 
+  async 'crash in a step'(rig, { roll }) {
+    const exits = roll % 2 === 0;
+    const culprit = await trigger(rig, 'crasher', { params: { exits } });
+    const [{ failed }] = await Promise.all([persist(() => culprit.result()), bystanderLoads(rig)]);
+    const cause = exits ? 'process.exit' : 'ENOENT';
+    expect(failed, 'the culprit fails with its cause').toMatchObject([{ error: expect.stringContaining(cause) }]);
+    await Promise.all(rig.replacements);
+  },
+
   // The other workers stay as they are, so that several versions are up from here on.
   async 'roll out a new version'(rig) {
     const variant = { ...rig.variant, version: rig.variant.version + 1 };
@@ -70,7 +78,7 @@ export const OPERATIONS: Record<string, Fault> = {
     const [oldest] = rig.healthy;
     rig.healthy.delete(oldest);
     oldest.kill('SIGTERM');
-    await Promise.all([once(oldest, 'exit'), rig.addWorker()]);
+    await Promise.all([ended(oldest), rig.addWorker()]);
     await ordersReach(rig, 'write');
   },
 };

@@ -1,5 +1,7 @@
 // Everything that a fault can be done to: servers, workers, their connections and the source.
 import type { ChildProcess } from 'node:child_process';
+import { once } from 'node:events';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { DEFAULT_TIMING } from '../../dist/src/core/timing.js';
@@ -8,7 +10,7 @@ import { startProxy } from '../support/proxy.js';
 import { startSource, type Received } from '../support/source.js';
 import { SHORT } from '../support/timing.js';
 import { startOwnServers } from './servers.js';
-import { PAGES, ROWS_PER_PAGE, workload, type Point, type Variant } from './workload.config.js';
+import { CRASH_CODE, PAGES, ROWS_PER_PAGE, workload, type Point, type Variant } from './workload.config.js';
 
 const CONFIG = fileURLToPath(new URL('workload.config.ts', import.meta.url));
 const WORKERS = 3;
@@ -39,7 +41,7 @@ interface Excuse {
 export const pidOf = ({ headers }: Received) => Number(headers['x-trace-pid']);
 
 export async function setUpRig() {
-  const { postgres, temporal, db } = await startOwnServers();
+  const { postgres, temporal, db, directory } = await startOwnServers();
   /** The workers that no fault is busy with, oldest first. */
   const healthy = new Set<ChildProcess>();
   const traps: { point: Point; spring: (caught: Caught) => void }[] = [];
@@ -65,7 +67,7 @@ export async function setUpRig() {
   const proxy = await startProxy(
     Object.assign(new URL(db.url), { username: 'worker', password: 'worker' }).href,
   );
-  const variant: Variant = { version: 1, openDay: daysAgo(1), completeAt: Date.now() + 30_000 };
+  const variant: Variant = { version: 1, openDay: daysAgo(1), completeAt: Date.now() + 30_000, lake: join(directory, 'lake') };
   const env = { SOURCE_URL: source.url };
   const project = await startProject(workload(variant), { db, workers: 0, timing: TIMING, env });
 
@@ -83,17 +85,27 @@ export async function setUpRig() {
     terminatedRuns: new Set<string>(),
     /** When each restore took effect. */
     restores: [] as number[],
+    /** The starts of workers in place of those that a step has ended. */
+    replacements: [] as Promise<void>[],
 
     catchRequest: (point: Point) => new Promise<Caught>((spring) => traps.push({ point, spring })),
 
     /** A worker refuses to start while a server is down, so this tries again, as a supervisor would. */
     async addWorker() {
       const settings = () => ({ DATABASE_URL: proxy.url, CHAOS_VARIANT: JSON.stringify(rig.variant) });
-      healthy.add(await persist(() => project.spawnWorker(CONFIG, settings())));
+      const worker = await persist(() => project.spawnWorker(CONFIG, settings()));
+      healthy.add(worker);
+      worker.once('exit', (code) => {
+        if (code === CRASH_CODE && healthy.delete(worker)) rig.replacements.push(rig.addWorker());
+      });
     },
   };
   await Promise.all(Array.from({ length: WORKERS }, rig.addWorker));
   return rig;
+}
+
+export async function ended(worker: ChildProcess) {
+  if ((worker.exitCode ?? worker.signalCode) === null) await once(worker, 'exit');
 }
 
 /** Repeats the test's own call while a fault keeps it from getting through. */

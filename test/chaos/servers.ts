@@ -21,5 +21,5 @@ export async function startOwnServers() {
     TEMPORAL_ADDRESS: temporal.address,
     TIDEMARK_TEMPORAL_UI: temporal.ui,
   });
-  return { postgres, temporal, db };
+  return { postgres, temporal, db, directory };
 }

@@ -1,11 +1,14 @@
 // What is noted while the faults go on, apart from the engine's own record.
+import { readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
+import { DuckDBConnection } from '@duckdb/node-api';
 import { Database } from '../../dist/src/store/database.js';
 import type { Received } from '../support/source.js';
 import { CHAIN } from './demand.js';
 import { LATENCY, persist, pidOf, type Rig } from './rig.js';
-import { CONCURRENCY, LOADERS, PAGES, ROWS_PER_PAGE } from './workload.config.js';
+import { CONCURRENCY, LOADERS, PAGES, PRICED_DAYS, ROWS_PER_PAGE } from './workload.config.js';
 
 const ROWS = PAGES * ROWS_PER_PAGE;
 
@@ -77,6 +80,37 @@ const wholePartitions: Look = async (_, db, seen) => {
 const mergedRows: Look = async (_, db, seen) =>
   regressions(seen, 'ticket', await db.query('select id::text as name, edition from tickets'));
 
+const duck = await DuckDBConnection.create();
+await duck.run('set enable_external_file_cache = false');
+
+const wholeFiles: Look = async ({ variant }, _, seen) => {
+  const files: { name: string; edition: number; whole: boolean }[] = [];
+  for (const name of ['2025-01-01', '2025-01-02']) {
+    // DuckDB may open a file twice, so it gets a copy of what one read saw.
+    const copy = `${variant.lake}-copy.parquet`;
+    const bytes = await readFile(join(variant.lake, `day=${name}`, 'data.parquet')).catch(() => undefined);
+    if (!bytes) continue;
+    await writeFile(copy, bytes);
+    const summary = `select min(edition), count(*) = ${ROWS_PER_PAGE} and min(edition) = max(edition) from read_parquet($1)`;
+    const [[edition, whole]] = await duck.runAndReadAll(summary, [copy]).then(
+      (result) => result.getRows(),
+      () => [[0, false]],
+    );
+    files.push({ name, edition: edition as number, whole: whole as boolean });
+  }
+  const torn = files.filter(({ whole }) => !whole).map(({ name }) => `the file of ${name} was not whole`);
+  return [...torn, ...regressions(seen, 'file', files)];
+};
+
+const wholeRewrites: Look = async (_, db) => {
+  const [{ is_whole }] = await db.query<{ is_whole: boolean }>(
+    `select count(*) = ${PRICED_DAYS} and min(round) = max(round)
+       and bool_and(round is not distinct from (l.params::json ->> 'round')::integer) as is_whole
+     from prices full join (select * from _tidemark.ledger where pipeline = 'prices') l on key = day::text`,
+  );
+  return is_whole ? [] : ['a publish or an undo was seen in part'];
+};
+
 const slots: Look = async (_, db) => {
   const crowded = await db.query<{ pipeline: string }>(
     `select pipeline from _tidemark.runs join _tidemark.attempts on run = id
@@ -116,6 +150,8 @@ const doneMeansRight: Look = async ({ tidemark, variant }, db, seen) => {
 const LOOKS: [Look, number][] = [
   [wholePartitions, 150],
   [mergedRows, 300],
+  [wholeFiles, 700],
+  [wholeRewrites, 150],
   [slots, 150],
   [doneMeansRight, 700],
 ];
@@ -129,13 +165,16 @@ export async function keepReading(rig: Rig, signal: AbortSignal) {
   async function repeat(look: Look, pause: number) {
     const seen: Seen = { editions: new Map(), compared: 0 };
     let restores = 0;
-    for (let isLast = false; !isLast; await sleep(pause)) {
+    for (let isLast = false; !isLast; ) {
       isLast = signal.aborted;
+      const began = Date.now();
       const found = await persist(() => look(rig, db, seen));
       total.reads++;
       if (restores === rig.restores.length) for (const wrong of found) wrongs.add(wrong);
       else seen.editions.clear();
       restores = rig.restores.length;
+      // On a busy machine, readers leave most of it to the workers.
+      await sleep(pause + Math.min(4 * (Date.now() - began), 3000));
     }
     total.compared += seen.compared;
   }

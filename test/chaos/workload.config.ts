@@ -1,12 +1,18 @@
 // A pipeline of each shape. Their rows say which run wrote them, and from which edition of the source.
-import { daily, defineConfig, pipeline, quota, sql, table, type StepContext } from 'tidemark';
+import { createReadStream } from 'node:fs';
+import { daily, defineConfig, fileTable, pipeline, quota, sql, table, type StepContext } from 'tidemark';
 import { z } from 'zod';
 
 /** These share a quota, and faults are aimed at their requests. `refunds` has spans and members. */
 export const LOADERS = ['orders', 'refunds'];
 export const CONCURRENCY = 3;
+export const PRICED_DAYS = 3;
+export const STEP_TIMEOUT = 8000;
 export const PAGES = 3;
 export const ROWS_PER_PAGE = 100;
+
+/** What a worker exits with when `crasher` ends it. */
+export const CRASH_CODE = 3;
 
 // The margin is wide because the source shares a busy machine, and may be slow to note an arrival.
 export const api = quota('api', { limit: 18, reserve: 3, per: '2s', margin: '1s' });
@@ -21,16 +27,18 @@ export interface Variant {
   /** The day of `readings` that is open at first, and the instant in the test at which it becomes complete. */
   openDay: string;
   completeAt: number;
+  /** The folder of `exports`. */
+  lake: string;
 }
 
 const since = '2025-01-01';
 const retry = { retries: 50, delay: '200ms' };
-const timeout = '5s';
+const timeout = `${STEP_TIMEOUT}ms`;
 const page = z.object({ edition: z.int(), positions: z.array(z.int()), more: z.boolean() });
 
 type Context = Omit<StepContext, 'partition' | 'params' | 'results'>;
 
-function call(send: typeof fetch, point: Point, query: Record<string, string>) {
+function call(send: typeof fetch, point: Point | 'edition', query: Record<string, string>) {
   // A kept answer is found by its request, which must therefore be the same on every worker.
   return send(`${process.env.SOURCE_URL}/${point}?${new URLSearchParams(query)}`, {
     headers: { 'x-trace-pid': String(process.pid) },
@@ -76,7 +84,7 @@ function loader(name: string, version: number, shape: object, columns: object) {
     );
 }
 
-export function workload({ version, openDay, completeAt }: Variant) {
+export function workload({ version, openDay, completeAt, lake }: Variant) {
   const orders = loader('orders', version, {}, {});
   const refunds = loader(
     'refunds',
@@ -123,13 +131,43 @@ export function workload({ version, openDay, completeAt }: Variant) {
     { by: ['id'], newest: 'edition' },
   );
 
+  const exported = pipeline('exports', { partitions: daily({ since }), concurrency: 2, batch: 2, retry }).replace(
+    fileTable(lake, { partitionColumn: 'day', columns: { edition: 'integer', position: 'integer' } }),
+    async ({ span }) => {
+      const { edition } = await (await call(fetch, 'edition', {})).json();
+      return span.partitions.flatMap(({ key: day }) =>
+        Array.from({ length: ROWS_PER_PAGE }, (_, position) => ({ day, edition, position })),
+      );
+    },
+  );
+
+  const prices = pipeline('prices', {
+    partitions: daily({ since }),
+    batch: 2,
+    params: z.object({ round: z.int().default(0) }),
+    retry,
+  }).replace(
+    table('prices', { partitionColumn: 'day', columns: { round: 'integer' } }),
+    ({ span, params: { round } }) => span.partitions.map(({ key: day }) => ({ day, round })),
+    { keep: '1d' },
+  );
+
+  const crasher = pipeline('crasher', {
+    partitions: daily({ since }),
+    params: z.object({ exits: z.boolean().default(false) }),
+    retry: { retries: 0 },
+  }).run('crash', ({ params }) => {
+    if (params.exits) process.exit(CRASH_CODE);
+    return new Promise((resolve) => createReadStream(`${lake}/absent`).on('end', () => resolve(null)));
+  });
+
   // It shares nothing with the others but the servers and the workers, and has no retry to spend on their trouble.
   const bystander = pipeline('bystander', { partitions: daily({ since }), retry: { retries: 0 } }).replace(
     table('bystander', { partitionColumn: 'day', columns: { run: 'text' } }),
     ({ run }) => [{ run: run.id }],
   );
 
-  return defineConfig({ pipelines: [orders, refunds, balances, readings, tickets, bystander] });
+  return defineConfig({ pipelines: [orders, refunds, balances, readings, tickets, exported, prices, crasher, bystander] });
 }
 
 export default process.env.CHAOS_VARIANT && workload(JSON.parse(process.env.CHAOS_VARIANT));

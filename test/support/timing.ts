@@ -9,6 +9,5 @@ export const SHORT: Timing = {
   lease: 7000,
   beat: 1000,
   heartbeatTimeout: 5000,
-  stickyTimeout: 1000,
   shutdownGrace: 3000,
 };
