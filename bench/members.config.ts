@@ -2,7 +2,11 @@ import { daily, defineConfig, pipeline, table } from 'tidemark';
 
 const account = Array.from({ length: Number(process.env.BENCH_MEMBERS) }, (_, index) => `account-${index}`);
 
-const accounts = pipeline('accounts', { partitions: daily({ since: '2025-01-01' }), each: { account }, batch: 31 }).replace(
+const accounts = pipeline('accounts', {
+  partitions: daily({ since: '2025-01-01' }),
+  each: { account },
+  batch: 31,
+}).replace(
   table('accounts', { partitionColumn: 'day', columns: { account: 'text', amount: 'integer' } }),
   ({ span }) => span.partitions.map(({ key }) => ({ day: key, amount: 1 })),
 );

@@ -15,10 +15,17 @@ interface Cost {
 }
 
 async function costOf({ postgres, temporal }: Stack, args: string[]): Promise<Cost> {
-  const env = { ...process.env, DATABASE_URL: postgres.url, TEMPORAL_ADDRESS: temporal.address, TIDEMARK_CONFIG: built(`../../${CONFIG}`) };
+  const env = {
+    ...process.env,
+    DATABASE_URL: postgres.url,
+    TEMPORAL_ADDRESS: temporal.address,
+    TIDEMARK_CONFIG: built(`../../${CONFIG}`),
+  };
   const command = ['--import', built('report-usage.js'), built('../src/cli/bin.js'), ...args];
   let stderr = '';
-  const time = await seconds(async () => ({ stderr } = await run(process.execPath, command, { env, maxBuffer: 2 ** 28 })));
+  const time = await seconds(
+    async () => ({ stderr } = await run(process.execPath, command, { env, maxBuffer: 2 ** 28 })),
+  );
   return { seconds: time, peakMb: (JSON.parse(stderr.split('\n').at(-1)!) as Usage).peakMb };
 }
 
@@ -47,7 +54,13 @@ export async function memberFigures({ size, rounds }: Settings): Promise<Figure[
       while (costs.length < rounds) costs.push(await costOf(stack, [command, ...YEAR]));
       const work = `\`${command}\` of ${count(members)} members × 365 days`;
       figures.push(
-        { work, unit: 's', ours: medianOf(costs, 'seconds'), baseline: { name, value: plain[command] }, atMost: 4 },
+        {
+          work,
+          unit: 's',
+          ours: medianOf(costs, 'seconds'),
+          baseline: { name, value: plain[command] },
+          atMost: 4,
+        },
         { work: 'Its memory', unit: 'MB', ours: medianOf(costs, 'peakMb'), atMost: 500 },
       );
     }

@@ -15,7 +15,9 @@ export async function auditRuns({ project: { id, query }, terminatedRuns, restor
   const planned = await query(`${RECORD} where p.pipeline <> 'crasher'`, [id]);
   const undone = planned.filter(({ run, outcome, error, asked_at }) => {
     // A restore brings back work whose workflow has ended, and takes away loads that a plan has counted on.
-    const isOrphan = (outcome === 'cancelled' || /Upstream/.test(error ?? '')) && restores.some((at) => asked_at < at + 5000);
+    const isOrphan =
+      (outcome === 'cancelled' || /Upstream/.test(error ?? '')) &&
+      restores.some((at) => asked_at < at + 5000);
     return outcome !== 'done' && !isOrphan && !terminatedRuns.has(run);
   });
   expect.soft(undone, 'every planned partition is done, unless its run was terminated').toEqual([]);

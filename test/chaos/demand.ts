@@ -44,7 +44,11 @@ const DEMANDS: Record<string, Demand> = {
     request: (wish) => ({ ...reload(wish), params: { edition: wish.edition } }),
   },
   // Always the same days, since a restore takes the ledger back and leaves the files.
-  exports: { atOnce: 2, gap: 5000, request: ({ roll }) => ({ ...days(2), rerun: true, batch: 1 + (roll % 2) }) },
+  exports: {
+    atOnce: 2,
+    gap: 5000,
+    request: ({ roll }) => ({ ...days(2), rerun: true, batch: 1 + (roll % 2) }),
+  },
   readings: { atOnce: 1, gap: 5000, request: (_, rig) => ({ keys: [rig.variant.openDay] }) },
 };
 
@@ -61,15 +65,15 @@ export async function keepBusy(rig: Rig, wishes: Omit<Wish, 'edition'>[], signal
       if (going > 0) busyAt.set(name, Date.now());
       if (Date.now() < (busyAt.get(name) ?? 0) + gap) continue;
       for (let count = going; count < atOnce; count++) {
-      const drawn = wishes[started++ % wishes.length];
-      const wish = { ...drawn, edition: started + 10 * drawn.roll };
-      await persist(async () => {
-        // The id tells which version it was planned for.
-        const [{ tidemark }, id] = [rig, `v${rig.variant.version}-${started}`];
-        await tidemark.start(await tidemark.plan(name, request(wish, rig)), { id, maxFailures: 0 });
-        if (hasLiveRuns && wish.roll === 0) await tidemark.trigger(name, { id: `${id}-live` });
-      });
-}
+        const drawn = wishes[started++ % wishes.length];
+        const wish = { ...drawn, edition: started + 10 * drawn.roll };
+        await persist(async () => {
+          // The id tells which version it was planned for.
+          const [{ tidemark }, id] = [rig, `v${rig.variant.version}-${started}`];
+          await tidemark.start(await tidemark.plan(name, request(wish, rig)), { id, maxFailures: 0 });
+          if (hasLiveRuns && wish.roll === 0) await tidemark.trigger(name, { id: `${id}-live` });
+        });
+      }
     }
   }
 }

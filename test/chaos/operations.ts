@@ -62,7 +62,9 @@ export const OPERATIONS: Record<string, Fault> = {
     const culprit = await trigger(rig, 'crasher', { params: { exits } });
     const [{ failed }] = await Promise.all([persist(() => culprit.result()), bystanderLoads(rig)]);
     const cause = exits ? 'process.exit' : 'ENOENT';
-    expect(failed, 'the culprit fails with its cause').toMatchObject([{ error: expect.stringContaining(cause) }]);
+    expect(failed, 'the culprit fails with its cause').toMatchObject([
+      { error: expect.stringContaining(cause) },
+    ]);
     await Promise.all(rig.replacements);
   },
 

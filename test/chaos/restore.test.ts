@@ -26,7 +26,9 @@ test('an attempt that outlives a restore cannot write as the new run that has it
   gates['2025-01-01'].open();
   await expect
     .poll(() => project.logs, { timeout: 20_000 })
-    .toContainEqual(expect.objectContaining({ partition: '2025-01-01', msg: expect.stringContaining('attempt lost') }));
+    .toContainEqual(
+      expect.objectContaining({ partition: '2025-01-01', msg: expect.stringContaining('attempt lost') }),
+    );
   gates['2025-06-01'].open();
 
   expect(await june.result()).toMatchObject({ state: 'done' });

@@ -27,7 +27,9 @@ async function cutOff({ project }: Rig, work: () => Promise<unknown>) {
     return client;
   });
   let hasEnded = false;
-  void work().catch(() => {}).finally(() => (hasEnded = true));
+  void work()
+    .catch(() => {})
+    .finally(() => (hasEnded = true));
   const cut = `select pg_terminate_backend(pid) from pg_locks
     where locktype = 'advisory' and (classid, objid, objsubid) = (0, 1, 1) and not granted`;
   await expect.poll(() => persist(() => project.query(cut)).then(() => hasEnded)).toBe(true);

@@ -67,7 +67,12 @@ export async function setUpRig() {
   const proxy = await startProxy(
     Object.assign(new URL(db.url), { username: 'worker', password: 'worker' }).href,
   );
-  const variant: Variant = { version: 1, openDay: daysAgo(1), completeAt: Date.now() + 30_000, lake: join(directory, 'lake') };
+  const variant: Variant = {
+    version: 1,
+    openDay: daysAgo(1),
+    completeAt: Date.now() + 30_000,
+    lake: join(directory, 'lake'),
+  };
   const env = { SOURCE_URL: source.url };
   const project = await startProject(workload(variant), { db, workers: 0, timing: TIMING, env });
 

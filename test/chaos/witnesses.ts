@@ -165,7 +165,7 @@ export async function keepReading(rig: Rig, signal: AbortSignal) {
   async function repeat(look: Look, pause: number) {
     const seen: Seen = { editions: new Map(), compared: 0 };
     let restores = 0;
-    for (let isLast = false; !isLast; ) {
+    for (let isLast = false; !isLast;) {
       isLast = signal.aborted;
       const began = Date.now();
       const found = await persist(() => look(rig, db, seen));

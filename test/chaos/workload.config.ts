@@ -131,7 +131,12 @@ export function workload({ version, openDay, completeAt, lake }: Variant) {
     { by: ['id'], newest: 'edition' },
   );
 
-  const exported = pipeline('exports', { partitions: daily({ since }), concurrency: 2, batch: 2, retry }).replace(
+  const exported = pipeline('exports', {
+    partitions: daily({ since }),
+    concurrency: 2,
+    batch: 2,
+    retry,
+  }).replace(
     fileTable(lake, { partitionColumn: 'day', columns: { edition: 'integer', position: 'integer' } }),
     async ({ span }) => {
       const { edition } = await (await call(fetch, 'edition', {})).json();
@@ -167,7 +172,9 @@ export function workload({ version, openDay, completeAt, lake }: Variant) {
     ({ run }) => [{ run: run.id }],
   );
 
-  return defineConfig({ pipelines: [orders, refunds, balances, readings, tickets, exported, prices, crasher, bystander] });
+  return defineConfig({
+    pipelines: [orders, refunds, balances, readings, tickets, exported, prices, crasher, bystander],
+  });
 }
 
 export default process.env.CHAOS_VARIANT && workload(JSON.parse(process.env.CHAOS_VARIANT));
