@@ -15,7 +15,7 @@ import { checkPreconditions } from './step/preconditions.js';
 import { outcomeOfSpan } from './step/record.js';
 import { handleSetback } from './step/setback.js';
 import { sourceFor } from './step/source.js';
-import { finishWithoutTable, replaceRows } from './step/write.js';
+import { finishWithoutTable, writeRows } from './step/write.js';
 
 /** Does a run's next step. Throwing means that the worker or the database let it down, and Temporal retries. */
 export async function runStep(dependencies: Dependencies, input: RunInput): Promise<StepOutcome> {
@@ -119,7 +119,7 @@ async function work(attempt: Attempt, source: Source): Promise<StepOutcome> {
     return outcomeOfSpan(attempt, await finishWithoutTable(attempt, version));
   const rowsByLabel = result as Record<string, unknown>;
   if (Object.values(rowsByLabel ?? {}).some(isYetToBeRead)) await requireInTime(attempt);
-  return outcomeOfSpan(attempt, await replaceRows(attempt, source, rowsByLabel, version));
+  return outcomeOfSpan(attempt, await writeRows(attempt, source, rowsByLabel, version));
 }
 
 /** A file, a query or an async iterable. */

@@ -30,31 +30,29 @@ export async function recordLoad(db: Db, attempt: Attempt, write: SpanWrite): Pr
   const byKey = new Map(write.partitions.map((outcome) => [outcome.key, outcome]));
   let previous: string[] | undefined;
 
-  const outcomes = claim.partitions.map(
-    (period): (attempts.Loaded & { isShelved: boolean }) | attempts.Outcome => {
-      const outcome = byKey.get(period.key)!;
-      if ('error' in outcome) return { key: period.key, error: attempt.printable(outcome.error) };
-      const { key, result, entries } = outcome;
-      const inputs = ledger ? inputsOf(attempt, period, ledger) : {};
-      // Within a span, the partition before it is the one that this very write has made.
-      if (pipeline.afterPrevious && previous) inputs[pipeline.name] = digestOf(previous);
-      previous = entries.map(
-        ({ fingerprint = null }) => `${labelFor({ period, member: claim.member })} ${fingerprint}`,
-      );
+  const outcomes = claim.partitions.map((period): attempts.Loaded | attempts.Outcome => {
+    const outcome = byKey.get(period.key)!;
+    if ('error' in outcome) return { key: period.key, error: attempt.printable(outcome.error) };
+    const { key, result, entries } = outcome;
+    const inputs = ledger ? inputsOf(attempt, period, ledger) : {};
+    // Within a span, the partition before it is the one that this very write has made.
+    if (pipeline.afterPrevious && previous) inputs[pipeline.name] = digestOf(previous);
+    previous = entries.map(
+      ({ fingerprint = null }) => `${labelFor({ period, member: claim.member })} ${fingerprint}`,
+    );
 
-      const rows =
-        pipeline.outputs.length > 0 ? entries.reduce((total, entry) => total + entry.rows!, 0) : undefined;
-      return {
-        key,
-        result,
-        entries,
-        rows,
-        inputs,
-        isShelved: write.isShelved,
-        wasOpen: claim.readAt < pipeline.calendar.completeAt(period),
-      };
-    },
-  );
+    const rows =
+      pipeline.outputs.length > 0 ? entries.reduce((total, entry) => total + entry.rows!, 0) : undefined;
+    return {
+      key,
+      result,
+      entries,
+      rows,
+      inputs,
+      isShelved: write.isShelved,
+      wasOpen: claim.readAt < pipeline.calendar.completeAt(period),
+    };
+  });
   return attempts.recordLoad(db, attempt.report(), {
     version: write.version,
     params: write.params,

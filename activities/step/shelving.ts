@@ -10,14 +10,9 @@ import type { Attempt } from './attempt.js';
 
 export type Shelves = Map<Output, Shelf>;
 
-type Asked = { isHold: boolean; keep: number | null };
-
-export const isHold = ({ claim }: Attempt): boolean => (claim as Partial<Asked>).isHold === true;
-
 /** Where the run's held or replaced rows go. Empty if it sets none aside. */
-export async function openShelves(attempt: Attempt): Promise<Shelves> {
-  const { db, pipeline, claim } = attempt;
-  const keep = isHold(attempt) ? null : keepFor(pipeline, (claim as Partial<Asked>).keep);
+export async function openShelves({ db, pipeline, claim }: Attempt): Promise<Shelves> {
+  const keep = claim.isHold ? null : keepFor(pipeline, claim.keep);
   const shelves: Shelves = new Map();
   if (keep === undefined) return shelves;
   for (const output of pipeline.outputs) {

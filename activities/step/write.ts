@@ -16,7 +16,7 @@ import {
 import type { Attempt } from './attempt.js';
 import type { Source } from '../requests/source.js';
 import { recordLoad, type SpanWrite, type WriteOutcome } from './record.js';
-import { holding, isHold, openShelves } from './shelving.js';
+import { holding, openShelves } from './shelving.js';
 
 type Version = Pick<SpanWrite, 'version' | 'params'>;
 
@@ -36,7 +36,7 @@ export function finishWithoutTable(attempt: Attempt, version: Version): Promise<
 }
 
 /** Writes the span to every target, and updates the ledger, in one fenced transaction. */
-export async function replaceRows(
+export async function writeRows(
   attempt: Attempt,
   source: Source,
   rowsByLabel: unknown,
@@ -68,7 +68,7 @@ export async function replaceRows(
           copy: session.copy,
           afterCommit: (work, { inBackground = false } = {}) => chores.push({ work, inBackground }),
         },
-        keepOn: isHold(attempt) ? undefined : shelves,
+        keepOn: claim.isHold ? undefined : shelves,
         previous: (output, { key }) => previousOf(attempt, output, key),
         idOf(output, { key }) {
           const ofRun = `${dependencies.project}-${claim.writeId}-${pipeline.outputs.indexOf(output)}`;
@@ -79,7 +79,7 @@ export async function replaceRows(
       };
       const write = (): Promise<WriteResult> => writeOutputs(spooled, load, context);
       const { outcomes, taken } = await attempt.race(() =>
-        isHold(attempt) ? holding(attempt, session, shelves, write) : write(),
+        claim.isHold ? holding(attempt, session, shelves, write) : write(),
       );
       // A lone partition's rows are taken back with the whole transaction.
       if (outcomes.length === 1 && 'error' in outcomes[0]!) throw new PermanentError(outcomes[0].error);

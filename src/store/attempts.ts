@@ -70,6 +70,9 @@ export interface WorkingClaim {
   spent: Record<string, number>;
   backfill: string;
   cause: Cause;
+  isHold: boolean;
+  /** The request's own. */
+  keep: number | null;
   /** As given, in JSON. */
   params: string;
   requestedAt: number;
@@ -143,6 +146,7 @@ export interface Loaded {
   rows: number | undefined;
   inputs: Inputs;
   wasOpen: boolean;
+  isShelved: boolean;
 }
 
 /** A pipeline as a worker has it. */

@@ -9,6 +9,7 @@ import { raiseAlert, raisedAmong } from '../store/alerts.js';
 import { unfinishedBackfills } from '../store/backfills.js';
 import { pruneGrants } from '../store/quotas.js';
 import { foldTally } from '../store/tally.js';
+import { dropExpiredShelves } from '../store/shelves.js';
 import { deliverAlerts } from './alerts.js';
 import { recordMissedTicks, reviewSchedules } from './schedules.js';
 import { findAllProblems, settleSoundTicks } from '../project/problems.js';
@@ -39,6 +40,7 @@ export function upkeepChores(dependencies: Dependencies, temporal: Temporal): Ch
     { name: 'watch deadlines', every: slowUpkeep, work: () => raiseDeadlineAlerts(dependencies) },
     { name: 'settle ticks', every: 12 * slowUpkeep, work: () => settleSoundTicks(db, config.pipelines) },
     { name: 'fold the tally', every: 12 * slowUpkeep, work: () => foldTally(db) },
+    { name: 'drop kept rows', every: slowUpkeep, work: () => dropExpiredShelves(db) },
     {
       name: 'prune grants',
       every: 10 * MINUTE,
