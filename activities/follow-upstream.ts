@@ -33,37 +33,33 @@ async function follow(session: Session, pipeline: Pipeline): Promise<BackfillRow
   const rows = await takeNews(session, name);
   const now = await readClock(session);
 
-  // What isn't complete yet gets its turn when it is, since the upstream may have nothing more to say by then.
-  const early = rows.flatMap((row) => {
-    const dueAt = calendar
-      .between(row.start, row.end)
-      .map((period) => calendar.completeAt(period))
-      .find((at) => at > now);
-    return dueAt === undefined ? [] : [{ ...row, dueAt }];
-  });
-  await postponeNews(session, name, early);
-
   const heard = pipeline.dependencies.flatMap((dependency) =>
     rows
       .filter(({ upstream }) => upstream === dependency.upstream.name)
-      .map(({ member, start, isFirst }) => {
-        const period = dependency.upstream.calendar.at(start);
-        const news: News = { pipeline: dependency.upstream, member, period, isFirst };
-        return { news, readers: periodsReading(pipeline, dependency, period) };
+      .map((row) => {
+        const period = dependency.upstream.calendar.at(row.start);
+        const news: News = { pipeline: dependency.upstream, member: row.member, period, isFirst: row.isFirst };
+        return { row, news, readers: periodsReading(pipeline, dependency, period) };
       }),
   );
   const readers = uniquePeriods(heard.flatMap((item) => item.readers));
   if (readers.length === 0) return undefined;
 
   const news = heard.map((item) => item.news);
-  const ledger = await readLedger(session, [pipeline], {
-    range: pipeline.afterPrevious ? undefined : extentOf(readers),
-    now,
+  const range = pipeline.afterPrevious ? undefined : extentOf(readers);
+  const ledger = await readLedger(session, [pipeline], { range, now });
+  const { wanted, heldBack } = planFollowUp(pipeline, news, ledger);
+
+  // The upstream may have nothing more to say of these, so their news is kept: until they are complete,
+  // or until further news, which may bring the partition that a chain lacks.
+  const heldKeys = new Set(heldBack.map(({ period }) => period.key));
+  const kept = heard.flatMap(({ row, readers }) => {
+    const completions = calendar.between(row.start, row.end).map((period) => calendar.completeAt(period));
+    const dueAt = completions.find((at) => at > now) ?? null;
+    return dueAt !== null || readers.some(({ key }) => heldKeys.has(key)) ? [{ ...row, dueAt }] : [];
   });
+  await postponeNews(session, name, kept);
+
   const reason = truncate(`after ${describePartitions(news)}`, 200);
-  return queueRoutine(session, pipeline, planFollowUp(pipeline, news, ledger), ledger, {
-    kind: 'upstream',
-    reason,
-    at: now,
-  });
+  return queueRoutine(session, pipeline, wanted, ledger, { kind: 'upstream', reason, at: now });
 }

@@ -23,7 +23,7 @@ export async function handleTick(
   const pipeline = config.pipelines.find((pipeline) => pipeline.name === name);
   if (await hasFitterWorker(db, name, pipeline))
     throw new Error(`Another worker has '${name}' as it is deployed`);
-  if (pipeline) await refreshMembers(dependencies, pipeline);
+  if (pipeline) await refreshMembers(dependencies, pipeline, nominalTime);
 
   const result = await db.transaction(async (session): Promise<TickResult> => {
     const schedule = await schedules.lockSchedule(session, name);
@@ -101,7 +101,9 @@ async function queueRuns(
   const partial = pipeline.calendar.open ? await partialPeriods(session, pipeline.name, tick.end) : [];
   const range = extentOf(uniquePeriods([...partial, ...periodsOfTick(pipeline, tick)]));
   const ledger = await readLedger(session, [pipeline], { range, now, isDirect: true });
-  const occasion = { kind: 'tick', reason: `tick of ${iso(tick.at)}`, at: Math.min(tick.at, now) } as const;
+  // Temporal's clock may be ahead of the database's, by which the newest partition isn't complete yet.
+  const at = Math.max(Math.min(tick.at, now), pipeline.calendar.completeAt(pipeline.calendar.at(tick.end - 1)));
+  const occasion = { kind: 'tick', reason: `tick of ${iso(tick.at)}`, at } as const;
   return (await queueRoutine(session, pipeline, planTick(pipeline, tick, partial, ledger), ledger, occasion))
     ?.id;
 }

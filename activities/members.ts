@@ -44,6 +44,7 @@ export function applyMembers(
   db: Db,
   name: string,
   answer: MemberAnswer,
+  at?: number,
 ): Promise<{ changes: string[]; warning?: string }> {
   return db.transaction(async (session) => {
     if ('error' in answer) {
@@ -53,7 +54,7 @@ export function applyMembers(
       return { changes: [], warning };
     }
     await lock(session, `members ${name}`);
-    const { joined, left } = await saveMembers(session, name, answer);
+    const { joined, left } = await saveMembers(session, name, answer, at);
     const changes: string[] = [];
     if (joined.length > 0) changes.push(`Add to the members of ${name}: ${someOf(joined, 10)}`);
     if (left.length > 0) changes.push(`Remove from the members of ${name}: ${someOf(left, 10)}`);
@@ -65,9 +66,10 @@ export function applyMembers(
 export async function refreshMembers(
   { db, dataDb, redactor }: Dependencies,
   { name, each }: Pipeline,
+  at?: number,
 ): Promise<void> {
   if (typeof each?.members !== 'function') return;
-  const { changes } = await applyMembers(db, name, await askMembers(each, dataDb, redactor));
+  const { changes } = await applyMembers(db, name, await askMembers(each, dataDb, redactor), at);
   for (const detail of changes)
     await recordEvent(db, { ...ENGINE, action: 'members', pipeline: name, detail });
 }

@@ -1,7 +1,7 @@
 // Stores the work that the engine starts by itself, as a small backfill of live runs.
 import type { Pipeline } from '../src/core/define/pipeline.js';
 import type { LedgerView } from '../src/core/plan/ledger-view.js';
-import type { Routine } from '../src/core/plan/routine.js';
+import { isStranded, type Routine } from '../src/core/plan/routine.js';
 import { groupIntoSpans } from '../src/core/plan/spans.js';
 import { createBackfill, newBackfillId, stageOf, type BackfillRow } from '../src/store/backfills.js';
 import type { Session } from '../src/store/database.js';
@@ -27,15 +27,21 @@ export async function queueRoutine(
   const deployed = (await registrations(session, [name])).get(name)!;
   const revision = deployed.revision || (await revisionFor(session, pipeline));
 
+  const newestEnd = calendar.completeUntil(at);
   const partitions = wanted.map((partition) => ({
     ...partition.period,
     member: partition.member,
     need: partition.need,
     replaces: ledger.latestToken(partition),
     expiresAt: calendar.expiresAt(partition.period),
+    // The newest is nearly always ahead of its upstream, but an older one must not hold up its span.
+    goesApart: !pipeline.afterPrevious && partition.period.end < newestEnd && isStranded(ledger, partition),
   }));
   // Newest first, since that is the one with a deadline, unless each is built on the one before.
   const ordered = pipeline.afterPrevious ? partitions : partitions.toSorted((a, b) => b.start - a.start);
+  const spans = [false, true].flatMap((apart) =>
+    groupIntoSpans(ordered.filter(({ goesApart }) => goesApart === apart), pipeline.batch ?? 1),
+  );
   return createBackfill(session, {
     id: newBackfillId(kind),
     pipeline: name,
@@ -46,7 +52,7 @@ export async function queueRoutine(
     reason,
     maxFailures: 0,
     startsAt: at,
-    runs: groupIntoSpans(ordered, pipeline.batch ?? 1).map((span) => ({
+    runs: spans.map((span) => ({
       stage: 0,
       pipeline: name,
       revision,

@@ -1,5 +1,4 @@
 // What a run looks at before it reads: whether its work is still needed, and whether its upstreams are ready.
-import type { Pipeline } from '../../src/core/define/pipeline.js';
 import {
   describePartitions,
   memberRead,
@@ -8,8 +7,7 @@ import {
 } from '../../src/core/plan/dependencies.js';
 import type { LedgerView } from '../../src/core/plan/ledger-view.js';
 import { iso } from '../../src/core/text.js';
-import { MINUTE } from '../../src/core/time/duration.js';
-import { periodsOfTick, ticksOwed } from '../../src/core/time/ticks.js';
+import { MINUTE, SECOND } from '../../src/core/time/duration.js';
 import { UNITS } from '../../src/core/time/units.js';
 import {
   recordBases,
@@ -18,12 +16,13 @@ import {
   type Outcome,
   type Pause,
 } from '../../src/store/attempts.js';
-import { readSchedules } from '../../src/store/schedules.js';
-import { upstreamMark } from '../../src/store/waking.js';
+import { upstreamMark } from '../../src/store/upstream.js';
 import type { Attempt } from './attempt.js';
+import { findComing, type Coming } from './coming.js';
 
 /** A run is woken when its upstream changes. It looks again after this long in any case. */
 const LONGEST_WAIT = 60 * MINUTE;
+const INDIRECT_WAIT = 3 * SECOND;
 
 export class UpstreamWait extends Error {
   override name = 'UpstreamWait';
@@ -42,27 +41,10 @@ export async function checkPreconditions(attempt: Attempt, params: string): Prom
   const hasUpstream = pipeline.dependencies.length > 0;
   if (hasUpstream ? claim.partitions[0]!.basis !== null : claim.loads.length === 0) return [];
 
-  // The mark and the ticks come first, so that nothing which happens while the ledger is read goes unseen.
-  const awaits = awaitedBy(attempt);
-  const mark = hasUpstream ? await upstreamMark(db, awaits) : undefined;
-  const isTickDue = await dueTicks(attempt);
-  const ledger = await attempt.readLedger(db);
-
-  const failures: Outcome[] = [];
-  const awaited: PartitionRef[] = [];
-  const patience = patienceOf(attempt, ledger.now);
-  for (const period of claim.partitions) {
-    const verdict = judgeUpstream(attempt, period, ledger, isTickDue, patience > 0);
-    if (typeof verdict === 'string')
-      failures.push({ key: period.key, error: attempt.printable(`${attempt.step.name}: ${verdict}`) });
-    else awaited.push(...verdict);
-  }
+  const { ledger, failures } = hasUpstream
+    ? await awaitUpstream(attempt)
+    : { ledger: await attempt.readLedger(db), failures: [] };
   if (failures.length > 0) return failures;
-  if (awaited.length > 0) {
-    const why = `waiting for ${describePartitions(awaited)}`;
-    const ms = Math.min(patience, LONGEST_WAIT);
-    throw new UpstreamWait({ wait: 'upstream', why, ms, counters: {}, keepAnswers: false, awaits, mark });
-  }
 
   const isSpared = (period: ClaimedPartition): boolean => isSatisfied(attempt, period, params, ledger);
   // In a chain, whatever follows a partition that is loaded again must be too.
@@ -80,6 +62,30 @@ export async function checkPreconditions(attempt: Attempt, params: string): Prom
     Object.fromEntries(claim.partitions.map(({ key, basis }) => [key, basis!])),
   );
   return [];
+}
+
+/** Throws if the span has to wait. Otherwise it gives the partitions whose upstream has let them down. */
+async function awaitUpstream(attempt: Attempt): Promise<{ ledger: LedgerView; failures: Outcome[] }> {
+  const { db, claim, step } = attempt;
+  // The mark comes first, so that nothing which happens while the rest is read goes unseen.
+  const awaits = awaitedBy(attempt);
+  const mark = await upstreamMark(db, awaits);
+  const coming = await findComing(attempt);
+  const ledger = await attempt.readLedger(db);
+
+  const failures: Outcome[] = [];
+  const awaited: PartitionRef[] = [];
+  const patience = patienceOf(attempt, ledger.now);
+  for (const period of claim.partitions) {
+    const verdict = judgeUpstream(attempt, period, ledger, coming, patience > 0);
+    if (typeof verdict === 'string') failures.push({ key: period.key, error: attempt.printable(`${step.name}: ${verdict}`) });
+    else for (const upstream of verdict) awaited.push(upstream);
+  }
+  if (failures.length > 0 || awaited.length === 0) return { ledger, failures };
+
+  const why = `waiting for ${describePartitions(awaited)}`;
+  const ms = Math.min(patience, coming.isIndirect ? INDIRECT_WAIT : LONGEST_WAIT);
+  throw new UpstreamWait({ wait: 'upstream', why, ms, counters: {}, keepAnswers: false, awaits, mark });
 }
 
 /** Whether the rows that are there already answer what was asked of this run. */
@@ -111,7 +117,7 @@ function judgeUpstream(
   attempt: Attempt,
   period: ClaimedPartition,
   ledger: LedgerView,
-  isTickDue: (upstream: PartitionRef) => boolean,
+  coming: Coming,
   mayWait: boolean,
 ): string | PartitionRef[] {
   const { pipeline, claim, periods } = attempt;
@@ -119,7 +125,7 @@ function judgeUpstream(
   const isOutsideSpan = (upstream: PartitionRef): boolean =>
     upstream.pipeline !== pipeline || upstream.period.start < periods[0]!.start;
   const isComing = (upstream: PartitionRef): boolean =>
-    isTickDue(upstream) || ledger.record(upstream).unfinished.some(({ live }) => live);
+    coming.has(upstream);
   const needs = pipeline.dependencies.flatMap((dependency) => ledger.needs(partition, dependency));
   const reads = ledger.reads(partition);
   const lacks = ledger.lacks(partition).filter(isOutsideSpan);
@@ -128,7 +134,7 @@ function judgeUpstream(
   if (lost.length > 0) return `Upstream is lost: ${describePartitions(lost)}`;
   for (const upstream of needs.filter(isOutsideSpan)) {
     const { failure, unfinished } = ledger.record(upstream);
-    if (!failure || unfinished.length > 0 || isTickDue(upstream) || ledger.isExpired(upstream)) continue;
+    if (!failure || unfinished.length > 0 || isComing(upstream) || ledger.isExpired(upstream)) continue;
     // Older rows will do, unless this very request was to replace them first.
     const wasToComeFirst = failure.backfill === claim.backfill && claim.cause !== 'schedule';
     const isLacked = lacks.some(
@@ -142,27 +148,6 @@ function judgeUpstream(
   const names = describePartitions(lacks);
   if (!mayWait) return `The catchup window ended, and upstream is still missing: ${names}`;
   return claim.cause === 'schedule' || lacks.every(isComing) ? lacks : `Upstream is missing: ${names}`;
-}
-
-/** Tells which upstream partitions a tick will load whose time has come, but which no worker has handled yet. */
-async function dueTicks({ db, pipeline, claim }: Attempt): Promise<(upstream: PartitionRef) => boolean> {
-  const scheduled = pipeline.after.filter(({ schedule }) => schedule);
-  const states =
-    scheduled.length > 0
-      ? await readSchedules(
-          db,
-          scheduled.map(({ name }) => name),
-        )
-      : undefined;
-  const keysOf = (upstream: Pipeline): Set<string> => {
-    const state = states?.get(upstream.name);
-    if (!state) return new Set();
-    const recent = { ...state, tickedUntil: Math.max(state.tickedUntil, claim.now - state.catchupWindow) };
-    const ticks = ticksOwed(upstream.calendar, recent, Math.max(claim.now, claim.requestedAt));
-    return new Set(ticks.flatMap((tick) => periodsOfTick(upstream, tick)).map(({ key }) => key));
-  };
-  const due = new Map(scheduled.map((upstream) => [upstream, keysOf(upstream)]));
-  return ({ pipeline, period }) => due.get(pipeline)?.has(period.key) ?? false;
 }
 
 function awaitedBy({ pipeline, member, periods }: Attempt): Awaited[] {

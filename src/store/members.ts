@@ -27,17 +27,18 @@ export async function everyMember(db: Db, pipeline: string): Promise<string[]> {
   return rows.map(({ name }) => name);
 }
 
-/** Makes these the present members. The first ones count as having always been there. */
+/** Makes these the present members. The first ones count as having always been there, and later ones join `at`. */
 export async function saveMembers(
   db: Db,
   pipeline: string,
   names: string[],
+  at?: number,
 ): Promise<{ joined: string[]; left: string[] }> {
   const [changes] = await db.query<{ joined: string[]; left: string[] }>(
     `with joined as (
        insert into _tidemark.members as m (pipeline, name, joined_at)
        select $1, name,
-         case when exists (select from _tidemark.members where pipeline = $1) then clock_timestamp() else '-infinity' end
+         case when exists (select from _tidemark.members where pipeline = $1) then least($3, clock_timestamp()) else '-infinity' end
        from unnest($2::text[]) name
        where not exists (select from _tidemark.members p where (p.pipeline, p.name) = ($1, name.name) and left_at is null)
        on conflict (pipeline, name) do update set joined_at = excluded.joined_at, left_at = null
@@ -47,7 +48,7 @@ export async function saveMembers(
        where pipeline = $1 and left_at is null and name not in (select unnest($2::text[])) returning name
      )
      select array(select name from joined) as joined, array(select name from removed) as "left"`,
-    [pipeline, names],
+    [pipeline, names, at === undefined ? null : new Date(at)],
   );
   return changes!;
 }

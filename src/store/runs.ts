@@ -78,7 +78,7 @@ export interface StartedRun {
 export function unfinishedAmong(db: Db, workflows: string[]): Promise<StartedRun[]> {
   return db.query(
     `select workflow, member, coalesce(parked, false) as "isParked",
-       coalesce(parked and kind <> 'source', false) as "stallsMember"
+       coalesce(parked and kind not in ('source', 'upstream'), false) as "stallsMember"
      from _tidemark.runs r left join _tidemark.waits w on w.run = r.id
      where workflow = any ($1) and ended_at is null order by id`,
     [workflows],

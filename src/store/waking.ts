@@ -1,6 +1,5 @@
 // Finds the workflows that sleep although their reason to has changed. These queries look at the state and
 // not at events, so a wake that gets lost is found again a few seconds later.
-import type { Awaited } from './attempts.js';
 import { BACKFILL_COLUMNS, type BackfillRow } from './backfills.js';
 import type { Db } from './database.js';
 import { moveLines } from './quota-line.js';
@@ -35,9 +34,4 @@ export function takeBackfillsToWake(db: Db): Promise<BackfillRow[]> {
 /** Leaves it to a worker to wake a backfill's workflow. */
 export async function wakeLater(db: Db, backfill: string): Promise<void> {
   await db.query('update _tidemark.backfills set has_news = true where id = $1', [backfill]);
-}
-
-export async function upstreamMark(db: Db, awaits: Awaited[]): Promise<string> {
-  const sql = 'select _tidemark.upstream_mark($1) as mark';
-  return (await db.query<{ mark: string }>(sql, [JSON.stringify(awaits)]))[0]!.mark;
 }

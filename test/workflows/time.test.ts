@@ -170,8 +170,8 @@ describe('windows and chains', () => {
     const states = async (subject) => Object.values(await project.states(subject, days(6))).join(' ');
     const balances = async () =>
       (await project.query('select amount from balance order by day')).map(({ amount }) => amount);
-    expect((await project.tidemark.plan(balance, { ...days(2, 3), upstream: true })).skipped[0].why).toBe(
-      'the partition before it is missing: 2025-01-02',
+    expect((await project.tidemark.plan(balance, { ...days(2, 3) })).skipped[0].why).toBe(
+      'upstream is missing: amounts 2025-01-03; balance 2025-01-02',
     );
     await expect(project.tidemark.plan(balance, { ...days(6), reverse: true })).rejects.toThrow(
       'afterPrevious',

@@ -15,6 +15,8 @@ import { deleteRecordsBefore, readRuns, readRunStatistics } from '../../store/hi
 import { SCHEMA_VERSION, schemaVersion } from '../../store/migrate.js';
 import { differenceFrom, registrations, type Registration } from '../../store/pipelines.js';
 import { newestLoads } from '../../store/ledger.js';
+import { groupBy } from '../../core/group-by.js';
+import { failedFollowUps } from '../../store/news.js';
 import { readAllMembers } from '../../store/members.js';
 import { parseLabel, withMember } from '../../core/define/members.js';
 import { UPSTREAM } from '../../core/define/options.js';
@@ -156,31 +158,25 @@ export async function history(
 
 export async function check(project: Project): Promise<report.CheckReport> {
   const { pipelines } = project.config;
-  const problems = await findAllProblems(await project.deployedDb(), pipelines);
-  const fixes = pipelines.flatMap(({ name }) => {
-    const own = problems.filter(({ pipeline }) => pipeline === name);
-    const [behind, gaps] = [
-      own.filter(({ kind }) => kind === 'stale'),
-      own.filter(({ kind }) => kind !== 'stale'),
-    ];
-    const command = (some: report.Problem[], flags: string): string[] =>
-      some.length > 0
-        ? [
-            commandToFill(
-              name,
-              some.map(({ key }) => key),
-              flags,
-            ),
-          ]
-        : [];
-    return [...command(gaps, '--missing --failed'), ...command(behind, '--rerun')];
-  });
+  const db = await project.deployedDb();
+  const problems = await findAllProblems(db, pipelines);
+  const overdue = new Set(problems.map(({ pipeline, key, member = '' }) => `${pipeline} ${key} ${member}`));
+  for (const { pipeline, key, member, error } of await failedFollowUps(db)) {
+    if (overdue.has(`${pipeline} ${key} ${member}`)) continue;
+    problems.push(withMember<report.Problem>({ pipeline, key, kind: 'failed', message: error }, member));
+  }
+  const fixes = [...groupBy(problems, ({ pipeline }) => pipeline)].flatMap(([name, own]) => fixesFor(name, own));
   const lost = [...(await findLostSchedules(project))];
   for (const pipeline of lost) {
     problems.push({ pipeline, key: '', kind: 'schedule_lost', message: describeLoss([pipeline]) });
   }
   if (lost.length > 0) fixes.unshift('tidemark deploy');
   return { ok: problems.length === 0, problems, fixes };
+}
+
+function fixesFor(pipeline: string, problems: report.Problem[]): string[] {
+  const byFlags = groupBy(problems, ({ kind }) => (kind === 'stale' ? '--rerun' : '--missing --failed'));
+  return [...byFlags].map(([flags, some]) => commandToFill(pipeline, some.map(({ key }) => key).sort(), flags));
 }
 
 export async function statistics(project: Project): Promise<report.RunStatistics> {

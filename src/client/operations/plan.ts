@@ -52,7 +52,7 @@ export async function plan(
   const ledger = await readLedger(db, [pipeline, ...others], scope);
 
   const readsAgain = cause === 'trigger' || rerun;
-  const wish: Wish = {
+  const selected: Wish = {
     pipeline,
     partitions: await filterSelection(db, pipeline, candidates, selection, ledger),
     // Selecting a loaded partition by its state is asking for it again.
@@ -60,6 +60,7 @@ export async function plan(
     need: readsAgain ? 'read' : 'load',
   };
   const planner = new Planner({ ledger, reverse, concurrency, batch, paramsOf });
+  const wish = request.upstream ? planner.withStartOfChain(selected) : selected;
   const upstream = request.upstream ? planner.upstream(wish, others, rerun) : [];
   const main = planner.stage(wish);
   const downstream = request.downstream ? planner.downstream(wish, others) : [];

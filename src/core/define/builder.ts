@@ -50,6 +50,11 @@ class Builder {
 
   merge(into: unknown, rows: Work, options: unknown = {}): Pipeline {
     const site = this.#site('merge');
+    if (this.settings.afterPrevious) {
+      throw new InputError(
+        `${site.subject}: A merge takes rows from earlier partitions, so with afterPrevious each load would make itself stale`,
+      );
+    }
     const checked = v.validate(site.subject, mergeOptions, options);
     return this.#write('merge', [mergedOutput(into, checked, site)], labelled(rows), checked);
   }

@@ -54,7 +54,7 @@ export function describePartitions(partitions: PartitionRef[]): string {
   const names = [...new Set(partitions.map(({ pipeline }) => pipeline.name))];
   const labelsIn = (name: string): string[] =>
     partitions.filter(({ pipeline }) => pipeline.name === name).map(labelFor);
-  return names.map((name) => `${name} ${someOf(labelsIn(name))}`).join('; ');
+  return names.map((name) => `${name} ${someOf([...new Set(labelsIn(name))])}`).join('; ');
 }
 
 /** Each partition once, oldest first. They belong to one pipeline. */

@@ -1,7 +1,7 @@
-// From partitions to what is built on them.
+// From partitions to what is built on them, and along chains.
 import type { Pipeline } from '../define/pipeline.js';
 import type { TimeRange } from '../time/calendar.js';
-import { periodsReading, type PartitionRef } from './dependencies.js';
+import { labelFor, periodsReading, type PartitionRef } from './dependencies.js';
 import type { LedgerView } from './ledger-view.js';
 
 /** The partitions of a pipeline that read these, which belong to one of its upstreams. Some may repeat. */
@@ -53,4 +53,21 @@ export function restOfChains(ledger: LedgerView, partitions: PartitionRef[]): Pa
     const periods = newest === undefined ? [] : calendar.between(start, calendar.parse(newest).end);
     return periods.map((period) => ({ pipeline, member, period }));
   });
+}
+
+/** With `afterPrevious`: what lies before these partitions and is missing or stale, back to one that is done. */
+export function unsoundBefore(ledger: LedgerView, partitions: PartitionRef[]): PartitionRef[] {
+  const seen = new Set(partitions.map(labelFor));
+  const found: PartitionRef[] = [];
+  for (const { pipeline, member, period } of partitions) {
+    const { calendar } = pipeline;
+    for (let later = period; later.start > calendar.first.start; ) {
+      const earlier = { pipeline, member, period: calendar.before(later) };
+      if (seen.has(labelFor(earlier)) || (ledger.isWhole(earlier) && !ledger.whyStale(earlier))) break;
+      seen.add(labelFor(earlier));
+      found.push(earlier);
+      later = earlier.period;
+    }
+  }
+  return found;
 }

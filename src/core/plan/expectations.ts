@@ -93,7 +93,10 @@ function problemWith(
   const isWhole = ledger.isWhole(partition);
   // Nothing could mend these.
   if (ledger.isExpired(partition)) return undefined;
-  if (!isWhole && ledger.lacks(partition).some(({ isLost }) => isLost)) return undefined;
+  const lost = isWhole ? [] : ledger.lacks(partition).filter(({ isLost }) => isLost);
+  // But a chain that has lost a link has stopped for good.
+  if (lost.some(({ pipeline }) => pipeline === partition.pipeline)) return ['missing', 'the partition before it is lost'];
+  if (lost.length > 0) return undefined;
 
   if (!isWhole && dueAt !== undefined) {
     return ['overdue', `was due at ${iso(dueAt)}, and is not loaded (${whyNotLoaded(partition, ledger)})`];

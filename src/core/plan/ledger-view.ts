@@ -48,8 +48,9 @@ export class LedgerView {
 
   /** The present members that had joined by an instant. */
   membersBy({ name, each }: Pipeline, instant: number): string[] {
-    if (!each) return [NO_MEMBER];
-    const members = this.records.get(name)?.members ?? [];
+    const members = each && this.records.get(name)?.members;
+    // A function that has never given any leaves a gap, and not a total of nothing.
+    if (!members?.length) return [NO_MEMBER];
     return members.filter(({ joinedAt }) => joinedAt <= instant).map((member) => member.name);
   }
 

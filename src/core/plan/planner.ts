@@ -3,7 +3,7 @@ import { withMember } from '../define/members.js';
 import type { Pipeline } from '../define/pipeline.js';
 import { isoOfBound } from '../time/units.js';
 import { describePartitions, labelFor, uniquePartitions, type PartitionRef } from './dependencies.js';
-import { dependentsOf, restOfChains } from './dependents.js';
+import { dependentsOf, restOfChains, unsoundBefore } from './dependents.js';
 import type { LedgerView } from './ledger-view.js';
 import { endsOf, groupIntoSpans } from './spans.js';
 import { whyExpired } from './states.js';
@@ -89,18 +89,31 @@ export class Planner {
     return stage;
   }
 
+  /** A chain is its own upstream. What it lacks joins its stage, since the two may alternate. */
+  withStartOfChain(wish: Wish): Wish {
+    if (!wish.pipeline.afterPrevious) return wish;
+    const wanted = wish.partitions.filter((partition) => this.#isWanted(wish, partition));
+    const earlier = unsoundBefore(this.settings.ledger, wanted);
+    const added = new Set(earlier.map(labelFor));
+    return {
+      ...wish,
+      partitions: uniquePartitions([...earlier, ...wish.partitions]),
+      reloads: (partition) => added.has(labelFor(partition)) || wish.reloads(partition),
+    };
+  }
+
   /** The stages that load what a wish depends on, furthest first. `ordered` is in dependency order. */
   upstream(wish: Wish, ordered: readonly Pipeline[], rerun: boolean): PlanStage[] {
     const wishes = [wish];
     for (const pipeline of ordered.toReversed()) {
       const partitions = uniquePartitions(wishes.flatMap((dependent) => this.#neededBy(dependent, pipeline)));
       if (partitions.length === 0) continue;
-      wishes.unshift({
+      wishes.unshift(this.withStartOfChain({
         pipeline,
         partitions,
         reloads: (partition) => rerun || this.#isOutdated(partition),
         need: rerun ? 'read' : needOfDependent(pipeline),
-      });
+      }));
     }
     return wishes.slice(0, -1).map((upstream) => this.stage(upstream));
   }

@@ -36,8 +36,15 @@ export function planTick(pipeline: Pipeline, tick: Tick, partial: Period[], ledg
     .filter((partition) => isWorthQueueing(ledger, partition));
 }
 
-/** What `schedule: 'upstream'` loads, oldest first: what the news has just made ready or stale. */
-export function planFollowUp(pipeline: Pipeline, news: News[], ledger: LedgerView): Routine[] {
+export interface FollowUp {
+  /** Oldest first. */
+  wanted: Routine[];
+  /** Partitions of a chain that lack nothing but the one before them. */
+  heldBack: PartitionRef[];
+}
+
+/** What `schedule: 'upstream'` loads: what the news has just made ready or stale. */
+export function planFollowUp(pipeline: Pipeline, news: News[], ledger: LedgerView): FollowUp {
   const readersOf = (items: News[]): PartitionRef[] =>
     pipeline.after.flatMap(({ name }) =>
       dependentsOf(
@@ -63,12 +70,26 @@ export function planFollowUp(pipeline: Pipeline, news: News[], ledger: LedgerVie
   const isOnItsWay = (upstream: PartitionRef): boolean =>
     upstream.pipeline === pipeline &&
     (queued.has(labelFor(upstream)) || ledger.record(upstream).unfinished.some(({ live }) => live));
-  return uniquePartitions([...direct, ...later]).flatMap((partition): Routine[] => {
+  const followUp: FollowUp = { wanted: [], heldBack: [] };
+  for (const partition of uniquePartitions([...direct, ...later])) {
     const routine: Routine = { ...partition, need: 'done' };
-    if (!ledger.lacks(partition).every(isOnItsWay) || !isWorthQueueing(ledger, routine)) return [];
-    queued.add(labelFor(partition));
-    return [routine];
-  });
+    if (!isWorthQueueing(ledger, routine)) continue;
+    const lacks = ledger.lacks(partition);
+    if (lacks.every(isOnItsWay)) {
+      queued.add(labelFor(partition));
+      followUp.wanted.push(routine);
+    } else if (lacks.every((lack) => lack.pipeline === pipeline)) {
+      followUp.heldBack.push(partition);
+    }
+  }
+  return followUp;
+}
+
+/** Whether it lacks an upstream partition that no run is loading, and so may be in for a long wait. */
+export function isStranded(ledger: LedgerView, partition: PartitionRef): boolean {
+  return ledger
+    .lacks(partition)
+    .some((lack) => lack.pipeline !== partition.pipeline && ledger.record(lack).unfinished.length === 0);
 }
 
 function isWorthQueueing(ledger: LedgerView, partition: Routine): boolean {

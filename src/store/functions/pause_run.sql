@@ -4,9 +4,9 @@ declare
   r _tidemark.runs := (select runs from _tidemark.runs where id = p_run);
   wait text := p_pause ->> 'wait';
   keeps_answers boolean := p_pause -> 'keepAnswers';
-  -- A wait for a report, or for something of one member's own, says nothing of the runs after it.
-  is_parked boolean := wait = 'source'
-    or (r.member <> '' and (wait in ('retry', 'upstream') or p_pause @> '{"isMembersOwn": true}'));
+  -- A wait for a report, an upstream or something of one member's own says nothing of the runs after it.
+  is_parked boolean := wait in ('source', 'upstream')
+    or (r.member <> '' and (wait = 'retry' or p_pause @> '{"isMembersOwn": true}'));
 begin
   perform _tidemark.start_wait(
     p_run, wait, p_pause ->> 'why', clock_timestamp() + (p_pause ->> 'ms')::float8 * interval '1 millisecond');

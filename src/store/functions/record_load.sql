@@ -24,7 +24,7 @@ begin
     from json_to_recordset(p_outcomes) as o (key text, result text, "wasOpen" boolean)
     join _tidemark.run_partitions p on (p.run, p.key) = (p_run, o.key),
     lateral (
-      select coalesce(bool_or(l.was_open) and not o."wasOpen", true) as is_first from _tidemark.ledger l
+      select count(*) = 0 or (bool_or(l.was_open) and not o."wasOpen") as is_first from _tidemark.ledger l
       where (l.pipeline, l.key, l.member) = (r.pipeline, o.key, r.member) and o.result <> 'loaded'
     ) earlier
     where o.result = 'changed' or (o.result is not null and earlier.is_first);
