@@ -18,6 +18,8 @@ cpSync('src', 'dist/src', { recursive: true, filter: (path) => !/\.tsx?$/.test(p
 chmodSync('dist/src/cli/bin.js', 0o755);
 
 const { code } = await bundleWorkflowCode({
+  // Otherwise every workflow would evaluate these modules and the SDK's anew. None of them keeps any state.
+  preloadModules: [resolve('dist/workflows/index.js')],
   workflowsPath: resolve('dist/workflows/index.js'),
   logger: new DefaultLogger('ERROR'),
 });
