@@ -38,7 +38,12 @@ async function follow(session: Session, pipeline: Pipeline): Promise<BackfillRow
       .filter(({ upstream }) => upstream === dependency.upstream.name)
       .map((row) => {
         const period = dependency.upstream.calendar.at(row.start);
-        const news: News = { pipeline: dependency.upstream, member: row.member, period, isFirst: row.isFirst };
+        const news: News = {
+          pipeline: dependency.upstream,
+          member: row.member,
+          period,
+          isFirst: row.isFirst,
+        };
         return { row, news, readers: periodsReading(pipeline, dependency, period) };
       }),
   );

@@ -40,7 +40,10 @@ export async function queueRoutine(
   // Newest first, since that is the one with a deadline, unless each is built on the one before.
   const ordered = pipeline.afterPrevious ? partitions : partitions.toSorted((a, b) => b.start - a.start);
   const spans = [false, true].flatMap((apart) =>
-    groupIntoSpans(ordered.filter(({ goesApart }) => goesApart === apart), pipeline.batch ?? 1),
+    groupIntoSpans(
+      ordered.filter(({ goesApart }) => goesApart === apart),
+      pipeline.batch ?? 1,
+    ),
   );
   return createBackfill(session, {
     id: newBackfillId(kind),

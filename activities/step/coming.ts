@@ -32,7 +32,8 @@ export async function findComing(attempt: Attempt): Promise<Coming> {
     const followed = followedBy(follower);
     const relays = [follower, ...followed].filter(({ followsUpstream }) => followsUpstream);
     const isDue = followed.some(({ name }) => due.get(name)?.size);
-    if (isDue || (await isOnItsWayTo(db, namesOf(relays), namesOf(followed), askedBy))) stirring.add(follower.name);
+    if (isDue || (await isOnItsWayTo(db, namesOf(relays), namesOf(followed), askedBy)))
+      stirring.add(follower.name);
   }
 
   const upstreams = namesOf(pipeline.dependencies.map(({ upstream }) => upstream));
@@ -53,7 +54,11 @@ function followedBy({ followsUpstream, after }: Pipeline): Pipeline[] {
 }
 
 /** By pipeline: the keys of ticks whose time has come, but which no worker has handled yet. */
-async function dueTicks({ db, claim }: Attempt, pipelines: Pipeline[], askedBy: number): Promise<Map<string, Set<string>>> {
+async function dueTicks(
+  { db, claim }: Attempt,
+  pipelines: Pipeline[],
+  askedBy: number,
+): Promise<Map<string, Set<string>>> {
   const scheduled = pipelines.filter(({ schedule }) => schedule);
   const due = new Map<string, Set<string>>();
   if (scheduled.length === 0) return due;
@@ -63,7 +68,10 @@ async function dueTicks({ db, claim }: Attempt, pipelines: Pipeline[], askedBy: 
     if (!state) continue;
     const recent = { ...state, tickedUntil: Math.max(state.tickedUntil, claim.now - state.catchupWindow) };
     const ticks = ticksOwed(pipeline.calendar, recent, Math.min(claim.now, askedBy));
-    due.set(pipeline.name, new Set(ticks.flatMap((tick) => periodsOfTick(pipeline, tick)).map(({ key }) => key)));
+    due.set(
+      pipeline.name,
+      new Set(ticks.flatMap((tick) => periodsOfTick(pipeline, tick)).map(({ key }) => key)),
+    );
   }
   return due;
 }

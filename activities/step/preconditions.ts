@@ -78,7 +78,8 @@ async function awaitUpstream(attempt: Attempt): Promise<{ ledger: LedgerView; fa
   const patience = patienceOf(attempt, ledger.now);
   for (const period of claim.partitions) {
     const verdict = judgeUpstream(attempt, period, ledger, coming, patience > 0);
-    if (typeof verdict === 'string') failures.push({ key: period.key, error: attempt.printable(`${step.name}: ${verdict}`) });
+    if (typeof verdict === 'string')
+      failures.push({ key: period.key, error: attempt.printable(`${step.name}: ${verdict}`) });
     else for (const upstream of verdict) awaited.push(upstream);
   }
   if (failures.length > 0 || awaited.length === 0) return { ledger, failures };
@@ -124,8 +125,7 @@ function judgeUpstream(
   const partition = attempt.partitionOf(period);
   const isOutsideSpan = (upstream: PartitionRef): boolean =>
     upstream.pipeline !== pipeline || upstream.period.start < periods[0]!.start;
-  const isComing = (upstream: PartitionRef): boolean =>
-    coming.has(upstream);
+  const isComing = (upstream: PartitionRef): boolean => coming.has(upstream);
   const needs = pipeline.dependencies.flatMap((dependency) => ledger.needs(partition, dependency));
   const reads = ledger.reads(partition);
   const lacks = ledger.lacks(partition).filter(isOutsideSpan);

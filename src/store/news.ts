@@ -51,7 +51,9 @@ export async function setFollowingPaused(db: Db, follower: string, paused: boole
 }
 
 /** Partitions whose latest run was started by an upstream's load, and failed. No tick answers for these. */
-export function failedFollowUps(db: Db): Promise<{ pipeline: string; member: string; key: string; error: string }[]> {
+export function failedFollowUps(
+  db: Db,
+): Promise<{ pipeline: string; member: string; key: string; error: string }[]> {
   return db.query(
     `select f.pipeline, f.member, f.key, f.error
      from _tidemark.pipelines p

@@ -26,7 +26,12 @@ export function pendingLiveLoads(
 }
 
 /** Whether these pipelines have such runs, or the followers have news, or work that news has started. */
-export async function isOnItsWayTo(db: Db, followers: string[], followed: string[], askedBy: number): Promise<boolean> {
+export async function isOnItsWayTo(
+  db: Db,
+  followers: string[],
+  followed: string[],
+  askedBy: number,
+): Promise<boolean> {
   const rows = await db.query(
     `select where exists (select from ${PENDING_LIVE} and p.pipeline = any ($3))
        or exists (select from _tidemark.news where follower = any ($1) and due_at <= clock_timestamp())

@@ -17,10 +17,19 @@ const copyOf = (name: string, upstream, options = {}) =>
 test('a chain follows an upstream that loads newest first', async () => {
   const partitions = daily({ since: daysAgo(2) });
   const older = gate();
-  const source = amounts(({ partition }) => (partition.key === daysAgo(2) ? older.opened.then(() => 1) : 1), { partitions, schedule: RARE, lookback: 1 });
-  const project = await startProject([source, copyOf('chain', source, { partitions, schedule: 'upstream', afterPrevious: true })]);
+  const source = amounts(({ partition }) => (partition.key === daysAgo(2) ? older.opened.then(() => 1) : 1), {
+    partitions,
+    schedule: RARE,
+    lookback: 1,
+  });
+  const project = await startProject([
+    source,
+    copyOf('chain', source, { partitions, schedule: 'upstream', afterPrevious: true }),
+  ]);
   await tick(project, 'amounts');
-  await expect.poll(() => project.query(`select from _tidemark.news where due_at = 'infinity'`)).toHaveLength(1);
+  await expect
+    .poll(() => project.query(`select from _tidemark.news where due_at = 'infinity'`))
+    .toHaveLength(1);
   older.open();
   await expect.poll(() => project.states('chain')).toEqual({ [daysAgo(2)]: 'done', [daysAgo(1)]: 'done' });
 });
@@ -35,14 +44,20 @@ test("an open partition's first load is followed, and check reports a follower's
 
   value = 0;
   await project.load(source, daysAgo(0));
-  await expect.poll(() => project.tidemark.check()).toMatchObject({ problems: [{ pipeline: 'copy', key: daysAgo(0), kind: 'failed' }] });
+  await expect
+    .poll(() => project.tidemark.check())
+    .toMatchObject({ problems: [{ pipeline: 'copy', key: daysAgo(0), kind: 'failed' }] });
 });
 
 test("a tick's run waits for a reload that reaches its upstream by way of another pipeline", async () => {
   let [value, hold] = [100, gate()];
   const source = amounts(() => hold.opened.then(() => value), { partitions: daily({ since: daysAgo(1) }) });
   const middle = copyOf('middle', source, { partitions: daily({ since: daysAgo(1) }), schedule: 'upstream' });
-  const last = copyOf('last', middle, { partitions: daily({ since: daysAgo(1) }), schedule: RARE, lookback: 1 });
+  const last = copyOf('last', middle, {
+    partitions: daily({ since: daysAgo(1) }),
+    schedule: RARE,
+    lookback: 1,
+  });
   const project = await startProject([source, middle, last]);
   hold.open();
   await project.load(source);
@@ -60,26 +75,45 @@ test("a tick's run waits for a reload that reaches its upstream by way of anothe
 
 test('a lookback day whose upstream is missing holds up no other day of its span', async () => {
   const source = amounts(() => 1);
-  const ranged = pipeline('ranged', { partitions: daily({ since: '2025-01-01' }), after: [source], batch: 9, lookback: 2, schedule: RARE }).run('go', () => {});
+  const ranged = pipeline('ranged', {
+    partitions: daily({ since: '2025-01-01' }),
+    after: [source],
+    batch: 9,
+    lookback: 2,
+    schedule: RARE,
+  }).run('go', () => {});
   const project = await startProject([source, ranged]);
   await project.load(source, daysAgo(3), daysAgo(1));
   await tick(project, 'ranged');
-  await expect.poll(async () => Object.values(await project.states(ranged, { from: daysAgo(3) }))).toEqual(['done', 'waiting', 'done']);
+  await expect
+    .poll(async () => Object.values(await project.states(ranged, { from: daysAgo(3) })))
+    .toEqual(['done', 'waiting', 'done']);
 });
 
 test('upstream follows a chain back, and a trigger never waits for its own later stage', async () => {
   const partitions = daily({ since: daysAgo(5) });
-  const chain = pipeline('chain', { partitions, afterPrevious: true, batch: 9 }).replace(amountsTable('chain'), ({ span }) =>
-    span.partitions.map(({ key }) => ({ day: key, amount: 1 })),
+  const chain = pipeline('chain', { partitions, afterPrevious: true, batch: 9 }).replace(
+    amountsTable('chain'),
+    ({ span }) => span.partitions.map(({ key }) => ({ day: key, amount: 1 })),
   );
   const project = await startProject([chain, copyOf('copy', chain, { partitions })]);
-  expect(await (await project.backfill('copy', { keys: [daysAgo(1)], upstream: true })).result()).toMatchObject({ state: 'done', done: 6 });
+  expect(
+    await (await project.backfill('copy', { keys: [daysAgo(1)], upstream: true })).result(),
+  ).toMatchObject({ state: 'done', done: 6 });
 
   await project.tidemark.invalidate(chain, { keys: [daysAgo(3)] });
   const plan = await project.tidemark.planTrigger(chain, { upstream: true });
   expect(plan.spans).toEqual([{ first: daysAgo(3), last: daysAgo(1) }]);
 
-  const backfill = await project.tidemark.trigger(chain, { keys: [daysAgo(5), daysAgo(3)], downstream: true });
+  const backfill = await project.tidemark.trigger(chain, {
+    keys: [daysAgo(5), daysAgo(3)],
+    downstream: true,
+  });
   expect(await backfill.result()).toMatchObject({ state: 'done' });
-  expect(() => pipeline('merged', { partitions, afterPrevious: true }).merge(amountsTable(), () => [], { by: ['amount'], newest: 'day' })).toThrow('afterPrevious');
+  expect(() =>
+    pipeline('merged', { partitions, afterPrevious: true }).merge(amountsTable(), () => [], {
+      by: ['amount'],
+      newest: 'day',
+    }),
+  ).toThrow('afterPrevious');
 });

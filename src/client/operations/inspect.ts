@@ -165,7 +165,9 @@ export async function check(project: Project): Promise<report.CheckReport> {
     if (overdue.has(`${pipeline} ${key} ${member}`)) continue;
     problems.push(withMember<report.Problem>({ pipeline, key, kind: 'failed', message: error }, member));
   }
-  const fixes = [...groupBy(problems, ({ pipeline }) => pipeline)].flatMap(([name, own]) => fixesFor(name, own));
+  const fixes = [...groupBy(problems, ({ pipeline }) => pipeline)].flatMap(([name, own]) =>
+    fixesFor(name, own),
+  );
   const lost = [...(await findLostSchedules(project))];
   for (const pipeline of lost) {
     problems.push({ pipeline, key: '', kind: 'schedule_lost', message: describeLoss([pipeline]) });
@@ -176,7 +178,9 @@ export async function check(project: Project): Promise<report.CheckReport> {
 
 function fixesFor(pipeline: string, problems: report.Problem[]): string[] {
   const byFlags = groupBy(problems, ({ kind }) => (kind === 'stale' ? '--rerun' : '--missing --failed'));
-  return [...byFlags].map(([flags, some]) => commandToFill(pipeline, some.map(({ key }) => key).sort(), flags));
+  return [...byFlags].map(([flags, some]) =>
+    commandToFill(pipeline, some.map(({ key }) => key).sort(), flags),
+  );
 }
 
 export async function statistics(project: Project): Promise<report.RunStatistics> {

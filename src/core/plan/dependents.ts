@@ -61,7 +61,7 @@ export function unsoundBefore(ledger: LedgerView, partitions: PartitionRef[]): P
   const found: PartitionRef[] = [];
   for (const { pipeline, member, period } of partitions) {
     const { calendar } = pipeline;
-    for (let later = period; later.start > calendar.first.start; ) {
+    for (let later = period; later.start > calendar.first.start;) {
       const earlier = { pipeline, member, period: calendar.before(later) };
       if (seen.has(labelFor(earlier)) || (ledger.isWhole(earlier) && !ledger.whyStale(earlier))) break;
       seen.add(labelFor(earlier));

@@ -95,7 +95,8 @@ function problemWith(
   if (ledger.isExpired(partition)) return undefined;
   const lost = isWhole ? [] : ledger.lacks(partition).filter(({ isLost }) => isLost);
   // But a chain that has lost a link has stopped for good.
-  if (lost.some(({ pipeline }) => pipeline === partition.pipeline)) return ['missing', 'the partition before it is lost'];
+  if (lost.some(({ pipeline }) => pipeline === partition.pipeline))
+    return ['missing', 'the partition before it is lost'];
   if (lost.length > 0) return undefined;
 
   if (!isWhole && dueAt !== undefined) {

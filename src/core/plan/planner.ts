@@ -108,12 +108,14 @@ export class Planner {
     for (const pipeline of ordered.toReversed()) {
       const partitions = uniquePartitions(wishes.flatMap((dependent) => this.#neededBy(dependent, pipeline)));
       if (partitions.length === 0) continue;
-      wishes.unshift(this.withStartOfChain({
-        pipeline,
-        partitions,
-        reloads: (partition) => rerun || this.#isOutdated(partition),
-        need: rerun ? 'read' : needOfDependent(pipeline),
-      }));
+      wishes.unshift(
+        this.withStartOfChain({
+          pipeline,
+          partitions,
+          reloads: (partition) => rerun || this.#isOutdated(partition),
+          need: rerun ? 'read' : needOfDependent(pipeline),
+        }),
+      );
     }
     return wishes.slice(0, -1).map((upstream) => this.stage(upstream));
   }
