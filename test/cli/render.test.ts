@@ -21,7 +21,18 @@ const inStates = (list, states = {}) =>
 
 const backfill = (fields) => ({
   ...{ id: 'b1', pipeline: 'revenue', state: 'running', total: 546, done: 0, failed: [], cancelled: 0 },
-  ...{ running: 0, reloaded: 0, changed: 0, requests: 0, waiting: null, pausedItself: null, workers: 1 },
+  ...{
+    running: 0,
+    reloaded: 0,
+    changed: 0,
+    requests: 0,
+    waiting: null,
+    pausedItself: null,
+    hold: false,
+    fate: null,
+    shelved: null,
+    workers: 1,
+  },
   ...{ startsAt: NOW, endedAt: null, finishesAt: null, active: [], skipped: [] },
   ...fields,
 });
@@ -147,6 +158,7 @@ test('a plan shows what it runs, skips and costs', () => {
       Skip       2025-01-01 to 2025-01-31 (31): done
       Overwrite  2 days already loaded
       Note       2 days loaded with other params: 2025-02-01 to 2025-02-02
+      Undo       can't be undone: the rows that it replaces aren't kept (see --keep)
       Requests   about 515, judging by recent runs
       Quota      billing_api: 480 left of 500 per 24h, 20 kept for live runs
                    480 from 2026-07-01 12:00:00 UTC
