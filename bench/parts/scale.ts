@@ -14,8 +14,8 @@ const PIPELINES = 1000;
 const HOURS = 2 * 365 * 24;
 const MEASURED = ['--import', built('report-usage.js'), built('../src/cli/bin.js')];
 
-export async function scaleFigures({ size }: Settings): Promise<Figure[]> {
-  const pipelines = size(PIPELINES);
+export async function scaleFigures(settings: Settings): Promise<Figure[]> {
+  const pipelines = settings.size(PIPELINES);
   // The ledger stops short of the newest complete hour, which is left for the ticks.
   const end = Math.floor(Date.now() / HOUR) * HOUR - HOUR;
   const start = end - Number(process.env.BENCH_SCALE_HOURS ?? HOURS) * HOUR;

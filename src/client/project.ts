@@ -6,20 +6,14 @@ import type { Pipeline } from '../core/define/pipeline.js';
 import { Redactor } from '../core/redact.js';
 import type { Attribution } from '../core/api/request.js';
 import { unfinishedBackfills } from '../store/backfills.js';
-import { Database, type Db } from '../store/database.js';
+import type { Database, Db } from '../store/database.js';
 import type { Author } from '../store/events.js';
 import { readHome } from '../store/home.js';
 import { projectId } from '../store/migrate.js';
 import { noConfigError } from '../project/load-config.js';
+import { openDatabase } from '../project/open-database.js';
 import { defaultActor, type Env } from '../project/settings.js';
 import type { Temporal } from '../project/temporal.js';
-
-export function openDatabase({ DATABASE_URL }: Env, connections: number): Database {
-  if (DATABASE_URL) return new Database(DATABASE_URL, connections);
-  throw new UnreachableError(
-    "No PostgreSQL to talk to. Run 'tidemark dev' in another terminal, or set DATABASE_URL and TEMPORAL_ADDRESS.",
-  );
-}
 
 /** A client's config and connections. Each opens on first use, so that a typo is refused before any server is asked. */
 export class Project {

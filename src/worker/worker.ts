@@ -23,7 +23,7 @@ import { loadConfig, noConfigError } from '../project/load-config.js';
 import { createLogger, installTemporalRuntime } from './logger.js';
 import { prepareDatabase } from '../project/prepare.js';
 import { askAllMembers } from '../project/register.js';
-import { openDatabase } from '../client/project.js';
+import { openDatabase } from '../project/open-database.js';
 import { loadSettings, type Env } from '../project/settings.js';
 import { connectTemporal, Temporal, temporalSettings, temporalUnreachable } from '../project/temporal.js';
 import { Presence } from './presence.js';

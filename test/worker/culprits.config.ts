@@ -11,7 +11,7 @@ const harms = {
     return 1;
   },
   async leaks() {
-    for (const kept = []; ; await sleep(2)) kept.push(Array.from({ length: 200_000 }, Math.random));
+    for (const kept = []; ; await sleep(2)) kept.push(new Array(500_000).fill(0.5));
   },
   floods() {
     for (const kept = []; ;) kept.push(new Array(1_000_000).fill(0.5));

@@ -139,9 +139,16 @@ function splitFields(text: string): string[] {
   return fields;
 }
 
+const parsedFields = new Map<string, CronFieldCollection>();
+
+/** Parsing is most of what it takes to load a config, whose pipelines often share a cron. */
 function parseFields(fields: string[], text: string): CronFieldCollection {
   try {
-    return CronExpressionParser.parse(fields.join(' '), { tz: 'UTC' }).fields;
+    const expression = fields.join(' ');
+    // Without a date, the parser would look up the host's zone, which is slow.
+    const options = { tz: 'UTC', currentDate: '2000-01-01T00:00:00Z' };
+    if (!parsedFields.has(expression)) parsedFields.set(expression, CronExpressionParser.parse(expression, options).fields);
+    return parsedFields.get(expression)!;
   } catch (error) {
     throw new InputError(`${quote(text)} is not a valid cron: ${describeError(error)}`);
   }

@@ -1,0 +1,12 @@
+import { defineConfig, quota } from 'tidemark';
+import { amounts, sumPages } from '../support/pipelines.js';
+
+const { SOURCE_URL = '' } = process.env;
+const byTheClock = quota('by_the_clock', { limit: 2, per: '2s', resets: { zone: 'UTC' } });
+
+export default defineConfig({
+  pipelines: [
+    amounts((context) => sumPages(context, `${SOURCE_URL}/long`), { name: 'long' }),
+    amounts((context) => sumPages(context, `${SOURCE_URL}/metered`), { name: 'metered', step: { quota: byTheClock } }),
+  ],
+});
