@@ -2,7 +2,7 @@
 // running and never as missing.
 import type { Load, PartitionRecord, PipelineRecord, UnfinishedRun } from '../core/plan/records.js';
 
-type Place = { member: string; key: string };
+export type Place = { member: string; key: string };
 
 export type RunRow = Place &
   Omit<UnfinishedRun, 'state'> & { state: UnfinishedRun['state'] | 'failed'; backfill: string };

@@ -1,9 +1,10 @@
 import type { Pipeline } from '../core/define/pipeline.js';
 import { rangeRead, type PartitionRef } from '../core/plan/dependencies.js';
 import { LedgerView } from '../core/plan/ledger-view.js';
-import type { Inputs, Load, PartitionRecord, PipelineRecord, UnfinishedRun } from '../core/plan/records.js';
+import type { Inputs, PipelineRecord } from '../core/plan/records.js';
 import type { Period, TimeRange } from '../core/time/calendar.js';
 import { now as readClock, type Db } from './database.js';
+import { gather, loadsIn, runsIn, type LoadRow, type Place, type RunRow } from './ledger-rows.js';
 import { readMembers } from './members.js';
 import { readVersions } from './pipelines.js';
 
@@ -72,51 +73,9 @@ function rangesToRead(
   return [...ranges.values()];
 }
 
-type Place = { member: string; key: string };
-
 async function readPartitions(db: Db, scope: unknown[]): Promise<PipelineRecord['partitions']> {
-  // Runs are read before loads, so one that commits in between shows as running and never as missing.
-  const runs = await db.query<
-    Place & Omit<UnfinishedRun, 'state'> & { state: UnfinishedRun['state'] | 'failed'; backfill: string }
-  >(
-    `select p.member, p.key, p.backfill, p.has_turn as "hasRead",
-       case when r.state = 'running' and not p.has_turn then 'pending' else r.state end as state,
-       w.kind as wait, case when b.state = 'paused' then 'paused' else w.why end as why,
-       r.live and b.state = 'active' and b.starts_at <= clock_timestamp() as live
-     from (select * from _tidemark.run_partitions where outcome is null and ${IN_SCOPE}) p
-     join _tidemark.runs r on r.id = p.run
-     join _tidemark.backfills b on b.id = p.backfill
-     left join _tidemark.waits w on w.run = p.run
-     where not b.is_hold and (b.state <> 'cancelling' or r.state = 'running')
-     union all
-     select member, key, backfill, false, 'failed', null, error, false from _tidemark.failures where ${IN_SCOPE}`,
-    scope,
-  );
-  const loads = await db.query<Place & Load>(
-    `select member, key, target, token, row_count as rows, fingerprint, version, params::text,
-       nullif(inputs, '{}') as inputs, backfill, invalidated, was_open as "wasOpen",
-       floor(date_part('epoch', read_at) * 1000) as "readAt", date_part('epoch', nullif(changed_at, '-infinity')) * 1000 as "changedAt"
-     from _tidemark.ledger where ${IN_SCOPE}`,
-    scope,
-  );
-
-  const partitions: PipelineRecord['partitions'] = new Map();
-  const none: readonly UnfinishedRun[] = [];
-  const recordAt = ({ member, key }: Place): PartitionRecord => {
-    const records = partitions.get(member) ?? partitions.set(member, new Map()).get(member)!;
-    return records.get(key) ?? records.set(key, { loads: [], unfinished: none }).get(key)!;
-  };
-  // `concat` makes an array of just the size, where `push` would leave room for 16 more in each of a million.
-  for (const load of loads) {
-    const record = recordAt(load);
-    record.loads = record.loads.concat(load);
-  }
-  for (const run of runs) {
-    const record = recordAt(run);
-    if (run.state === 'failed') record.failure = { error: run.why!, backfill: run.backfill };
-    else record.unfinished = record.unfinished.concat(run as UnfinishedRun);
-  }
-  return partitions;
+  const runs = await db.query<RunRow>(runsIn(IN_SCOPE), scope);
+  return gather(runs, await db.query<LoadRow>(loadsIn(IN_SCOPE), scope));
 }
 
 /** The partitions that some member read while they were open, and that end by then. Oldest first. */

@@ -7,6 +7,9 @@ const byTheClock = quota('by_the_clock', { limit: 2, per: '2s', resets: { zone: 
 export default defineConfig({
   pipelines: [
     amounts((context) => sumPages(context, `${SOURCE_URL}/long`), { name: 'long' }),
-    amounts((context) => sumPages(context, `${SOURCE_URL}/metered`), { name: 'metered', step: { quota: byTheClock } }),
+    amounts((context) => sumPages(context, `${SOURCE_URL}/metered`), {
+      name: 'metered',
+      step: { quota: byTheClock },
+    }),
   ],
 });

@@ -147,7 +147,8 @@ function parseFields(fields: string[], text: string): CronFieldCollection {
     const expression = fields.join(' ');
     // Without a date, the parser would look up the host's zone, which is slow.
     const options = { tz: 'UTC', currentDate: '2000-01-01T00:00:00Z' };
-    if (!parsedFields.has(expression)) parsedFields.set(expression, CronExpressionParser.parse(expression, options).fields);
+    if (!parsedFields.has(expression))
+      parsedFields.set(expression, CronExpressionParser.parse(expression, options).fields);
     return parsedFields.get(expression)!;
   } catch (error) {
     throw new InputError(`${quote(text)} is not a valid cron: ${describeError(error)}`);
