@@ -1,4 +1,4 @@
-import { daily, defineConfig, pipeline, table } from 'tidemark';
+import { daily, defineConfig, hourly, pipeline, table } from 'tidemark';
 
 const account = Array.from({ length: Number(process.env.BENCH_MEMBERS) }, (_, index) => `account-${index}`);
 
@@ -11,4 +11,11 @@ const accounts = pipeline('accounts', {
   ({ span }) => span.partitions.map(({ key }) => ({ day: key, amount: 1 })),
 );
 
-export default defineConfig({ pipelines: [accounts] });
+const chain = pipeline('chain', {
+  partitions: hourly({ since: '2014-01-01T00' }),
+  afterPrevious: true,
+}).replace(table('chain', { partitionColumn: 'hour', columns: { amount: 'integer' } }), () => [
+  { amount: 1 },
+]);
+
+export default defineConfig({ pipelines: [accounts, chain] });

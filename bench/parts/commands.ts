@@ -20,16 +20,22 @@ export async function usualSeconds({ cli }: Stack, ...args: string[]): Promise<n
   return median(times);
 }
 
+/** Fills an hourly pipeline's table and ledger, and gives the flags that select all of it. */
+export async function adoptHours(stack: Stack, name: string, hours: number): Promise<string[]> {
+  const range = ['--from', iso(FIRST).slice(0, 13), '--to', iso(FIRST + (hours - 1) * HOUR).slice(0, 13)];
+  await stack.query(
+    `insert into ${name} select $1::timestamptz + n * interval '1 hour', 1 from generate_series(0, $2 - 1) n`,
+    [iso(FIRST), hours],
+  );
+  await stack.cli('adopt', name, ...range);
+  await stack.query('vacuum analyze');
+  return range;
+}
+
 /** A full ledger and a plan that lists all of it are the most that these commands can have to do. */
 export function timeCommands(hours: number, release?: string): Promise<CommandTimes> {
-  const range = ['--from', iso(FIRST).slice(0, 13), '--to', iso(FIRST + (hours - 1) * HOUR).slice(0, 13)];
   return withStack(async (stack) => {
-    await stack.query(
-      `insert into hours select $1::timestamptz + n * interval '1 hour', 1 from generate_series(0, $2 - 1) n`,
-      [iso(FIRST), hours],
-    );
-    await stack.cli('adopt', 'hours', ...range);
-    await stack.query('vacuum analyze');
+    const range = await adoptHours(stack, 'hours', hours);
     return {
       plan: await usualSeconds(stack, 'plan', 'hours', ...range, '--rerun'),
       status: await usualSeconds(stack, 'status', 'hours', ...range),

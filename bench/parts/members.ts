@@ -3,7 +3,7 @@ import { count, medianOf, seconds, type Figure } from '../figure.js';
 import type { Usage } from '../report-usage.js';
 import { PREVIOUS, type Settings } from '../settings.js';
 import { built, withStack, type Stack } from '../stack.js';
-import { HOURS, timeCommands } from './commands.js';
+import { adoptHours, HOURS, timeCommands, usualSeconds } from './commands.js';
 
 const MEMBERS = 1000;
 const YEAR = ['accounts', '--from', '2025-01-01', '--to', '2025-12-31'];
@@ -47,11 +47,12 @@ export async function memberFigures({ size, rounds }: Settings): Promise<Figure[
     await stack.cli('adopt', ...YEAR);
     await stack.query('vacuum analyze');
 
-    // The plan has all of them to look through, and none to run: a backfill takes at most 200,000.
+    // A full ledger and a plan that lists all of it are the most that these commands can have to do.
     const figures: Figure[] = [];
     for (const command of ['plan', 'status'] as const) {
       const costs: Cost[] = [];
-      while (costs.length < rounds) costs.push(await costOf(stack, [command, ...YEAR]));
+      while (costs.length < rounds)
+        costs.push(await costOf(stack, [command, ...YEAR, ...(command === 'plan' ? ['--rerun'] : [])]));
       const work = `\`${command}\` of ${count(members)} members × 365 days`;
       figures.push(
         {
@@ -64,7 +65,18 @@ export async function memberFigures({ size, rounds }: Settings): Promise<Figure[
         { work: 'Its memory', unit: 'MB', ours: medianOf(costs, 'peakMb'), atMost: 500 },
       );
     }
-    return figures;
+    return [...figures, await chainFigure(stack)];
+  }
+
+  async function chainFigure(stack: Stack): Promise<Figure> {
+    const range = await adoptHours(stack, 'chain', hours);
+    return {
+      work: `\`status\` of ${count(hours)} partitions with \`afterPrevious\``,
+      unit: 's',
+      ours: await usualSeconds(stack, 'status', 'chain', ...range),
+      baseline: { name, value: plain.status },
+      atMost: 2,
+    };
   }
   return withStack(measure, undefined, CONFIG);
 }

@@ -46,7 +46,8 @@ export class Output {
     this.#hasDocument = true;
     clearTimeout(this.#silence);
     const json = JSON.stringify(value, null, process.stdout.isTTY ? 2 : undefined);
-    this.#write(`${json.replace(CONTROLS, (found) => (found === '\n' ? found : escapeCharacter(found)))}\n`);
+    this.#write(json.replace(CONTROLS, (found) => (found === '\n' ? found : escapeCharacter(found))));
+    this.#write('\n');
   }
 
   /** Says so if nothing else is written in the next few seconds. */

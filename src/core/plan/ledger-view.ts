@@ -23,6 +23,8 @@ export class LedgerView {
   readonly #chains = new Map<string, { soundUntil: number; stale?: Period }>();
 
   readonly #everyMember = new Map<string, string[]>();
+  #asked: PartitionRef | undefined;
+  #answer = NO_RECORD;
 
   /** Without `hasWholeChains`, it holds too little to tell that a chain is stale further back. */
   constructor(
@@ -54,8 +56,14 @@ export class LedgerView {
     return members.filter(({ joinedAt }) => joinedAt <= instant).map((member) => member.name);
   }
 
-  record({ pipeline, member, period }: PartitionRef): PartitionRecord {
-    return this.records.get(pipeline.name)?.partitions.get(member)?.get(period.key) ?? NO_RECORD;
+  record(partition: PartitionRef): PartitionRecord {
+    // Callers ask several things of one partition in a row, and among a million each lookup misses the cache.
+    if (partition !== this.#asked) {
+      const { pipeline, member, period } = partition;
+      this.#asked = partition;
+      this.#answer = this.records.get(pipeline.name)?.partitions.get(member)?.get(period.key) ?? NO_RECORD;
+    }
+    return this.#answer;
   }
 
   /** The entries for the targets that the pipeline has today. */
@@ -104,16 +112,8 @@ export class LedgerView {
   }
 
   /** Every upstream partition whose rows a partition is built on, loaded or not. */
-  reads(partition: PartitionRef, dependencies = partition.pipeline.dependencies): PartitionRef[] {
-    return dependencies.flatMap((dependency) => {
-      const { upstream } = dependency;
-      const member = memberRead(partition, upstream);
-      return this.#inWindow(
-        partition,
-        dependency,
-        member === undefined ? this.everyMember(upstream) : [member],
-      );
-    });
+  reads(partition: PartitionRef): PartitionRef[] {
+    return partition.pipeline.dependencies.flatMap((dependency) => this.#readsOf(partition, dependency));
   }
 
   /** The upstream partitions that must be loaded before a partition can be. */
@@ -202,6 +202,15 @@ export class LedgerView {
     return this.now < period.end + calendar.settle;
   }
 
+  #readsOf(partition: PartitionRef, dependency: Dependency): PartitionRef[] {
+    const member = memberRead(partition, dependency.upstream);
+    return this.#inWindow(
+      partition,
+      dependency,
+      member === undefined ? this.everyMember(dependency.upstream) : [member],
+    );
+  }
+
   #inWindow({ pipeline, period }: PartitionRef, dependency: Dependency, members: string[]): PartitionRef[] {
     const window: PartitionRef[] = [];
     for (const read of periodsRead(pipeline, dependency, period)) {
@@ -214,7 +223,7 @@ export class LedgerView {
     const digests: Inputs = {};
     for (const dependency of partition.pipeline.dependencies) {
       const lines: string[] = [];
-      for (const upstream of this.reads(partition, [dependency])) {
+      for (const upstream of this.#readsOf(partition, dependency)) {
         for (const load of this.loads(upstream)) lines.push(`${labelFor(upstream)} ${describe(load)}`);
       }
       digests[dependency.upstream.name] = digestOf(lines);
