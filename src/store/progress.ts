@@ -52,7 +52,7 @@ export async function countRuns(db: Db, { id, pipeline }: BackfillRow): Promise<
   return counts!;
 }
 
-/** Those that have not ended, then the newest of the rest. */
+/** Those that have not ended, then holds that await a decision, then the newest of the rest. */
 export function listBackfills(
   db: Db,
   pipeline: string | undefined,
@@ -62,7 +62,7 @@ export function listBackfills(
   return db.query(
     `select ${BACKFILL_COLUMNS} from _tidemark.backfills
      where ($1::text is null or pipeline = $1) and (ended_at is null or not $2)
-     order by ended_at is null desc, created_at desc limit $3`,
+     order by ended_at is null desc, (is_hold and fate is null) desc, created_at desc limit $3`,
     [pipeline, onlyUnfinished, limit],
   );
 }

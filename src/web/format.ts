@@ -22,6 +22,7 @@ export const paths = {
   logs: (name: string, filter: { key?: string; member?: string; backfill?: string } = {}): string =>
     `${paths.pipeline(name)}/logs${query(filter)}`,
   backfill: (id: string): string => `/backfills/${id}`,
+  diff: (id: string): string => `/backfills/${id}/diff`,
 };
 
 export function number(value: number): string {
@@ -39,9 +40,11 @@ export function dateTime(instant: string | number, zone: string, { seconds = fal
   return time.toFormat(`d LLL${year}, HH:mm${seconds ? ':ss' : ''} ZZZZ`);
 }
 
-/** The engine writes for a terminal and a log. This puts its instants in a zone, and drops its aside on a flag. */
+/** The engine writes for a terminal and a log. This puts its instants in a zone, and names no flags. */
 export function inPlainWords(message: string, zone: string): string {
-  return withInstants(message, (instant) => dateTime(instant, zone)).replace(/ \(--\w+ selects it\)/g, '');
+  return withInstants(message, (instant) => dateTime(instant, zone))
+    .replace(/ \(--\w+ selects it\)/g, '')
+    .replace(/(?<!\S)--(hold|keep|upstream|downstream)\b/g, '“$1”');
 }
 
 export function relative(instant: string): string {

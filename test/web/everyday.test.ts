@@ -1,6 +1,6 @@
 // The page as people meet it: on a phone, by keyboard, behind a proxy, and left open overnight.
 import axe from 'axe-core';
-import { daily, hourly, PermanentError, pipeline, quota } from 'tidemark';
+import { daily, hourly, PermanentError, pipeline, quota, table } from 'tidemark';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
 import { launchBrowser, noBrowser, openTab } from '../support/browser.js';
@@ -27,13 +27,22 @@ const clicks = pipeline('clicks', {
   partitions: hourly({ since: '2024-11-02T09', zone: 'America/New_York' }),
 }).run('idle', () => {});
 
+let amount = 1;
+const sales = pipeline('sales', {
+  partitions: daily({ since: daysAgo(20) }),
+  each: { shop: ['north', 'south'] },
+}).replace(
+  table('sales', { partitionColumn: 'day', columns: { shop: 'text', amount: 'integer' }, key: ['shop'] }),
+  () => [{ amount: amount++ }],
+);
+
 describe.skipIf(noBrowser)('the status page in everyday use', () => {
   let project, site, browser, backfill;
   /** The newest hour of `clicks` that the page may know of, which stands in for the database's clock. */
   let newestHour;
 
   beforeAll(async () => {
-    [project, browser] = await Promise.all([openProject([orders, clicks]), launchBrowser()]);
+    [project, browser] = await Promise.all([openProject([orders, clicks, sales]), launchBrowser()]);
     const { tidemark } = project;
     const status = (name, range) => tidemark.status(name, name === 'clicks' ? { to: newestHour } : range);
     site = await openSite({ ...tidemark, status });
@@ -142,6 +151,8 @@ describe.skipIf(noBrowser)('the status page in everyday use', () => {
     const guarded = await openSite(project.tidemark, 'secret');
     onTestFinished(() => guarded.close());
     newestHour = '2024-11-03T02';
+    await project.load(sales, daysAgo(1));
+    const held = await (await project.tidemark.trigger(sales, { hold: true })).result();
     const page = await open('/');
     const violations = [];
     async function check(screen) {
@@ -165,6 +176,9 @@ describe.skipIf(noBrowser)('the status page in everyday use', () => {
       '/pipelines/orders/start?mode=missing',
       '/pipelines/orders/start?mode=keys&params.count=x',
       '/pipelines/orders/logs',
+      `/pipelines/sales?key=${daysAgo(1)}`,
+      '/pipelines/sales/start?mode=keys&only=north',
+      `/backfills/${held.id}/diff`,
       '/backfills',
       '/elsewhere',
       guarded.url,

@@ -1,13 +1,7 @@
-import type {
-  ColumnSum,
-  Diff,
-  PartitionDiff,
-  Rewrite,
-  RewrittenPartition,
-  RowChange,
-} from '../../core/api/rewrites.js';
+import type { Diff, Rewrite, RewrittenPartition, RowChange } from '../../core/api/rewrites.js';
 import { labelOf } from '../../core/define/members.js';
 import { groupBy } from '../../core/group-by.js';
+import { largestFirst, shiftOf } from '../../core/plan/changes.js';
 import { plural, truncate } from '../../core/text.js';
 import { commandLine } from '../shell.js';
 import { bold, dim, green, join, red, text, yellow, type Text } from '../text.js';
@@ -16,35 +10,12 @@ import { count, hint, indent, paragraphs, table } from './layout.js';
 
 const LARGEST_SHOWN = 10;
 
-const sizeOf = ({ added, removed, changed }: PartitionDiff): number => added + removed + changed;
-
 function nameOf({ key, member, pipeline }: RewrittenPartition): string {
   return (pipeline === undefined ? '' : `${pipeline} `) + labelOf(key, member);
 }
 
-function shift({ before, after }: ColumnSum): number {
-  if (Number(before) === Number(after)) return 0;
-  return (Number(after) - Number(before)) / Math.abs(Number(before));
-}
-
-/** How far a partition's sums moved, to rank those that changed as many rows. */
-const swingOf = ({ sums }: PartitionDiff): number =>
-  Math.min(1e9, Math.max(0, ...sums.map((sum) => Math.abs(shift(sum)))));
-
-function percent(fraction: number): Text {
-  if (fraction === 0 || !Number.isFinite(fraction)) return '';
-  const shown = fraction.toLocaleString('en-US', {
-    style: 'percent',
-    maximumSignificantDigits: 3,
-    signDisplay: 'always',
-  });
-  return yellow(shown);
-}
-
 export function diff({ id, pipeline, held, partitions, sums, samples }: Diff): Text[] {
-  const differing = partitions
-    .filter((partition) => sizeOf(partition) > 0)
-    .sort((a, b) => sizeOf(b) - sizeOf(a) || swingOf(b) - swingOf(a));
+  const differing = largestFirst(partitions);
   const total = (field: 'before' | 'after' | 'added' | 'removed' | 'changed'): string =>
     count(partitions.reduce((sum, partition) => sum + partition[field], 0));
   const hasTables = new Set(sums.map(({ target }) => target)).size > 1;
@@ -61,7 +32,7 @@ export function diff({ id, pipeline, held, partitions, sums, samples }: Diff): T
         'sum of': ({ target, column }) => (hasTables ? `${target}.${column}` : column),
         before: ({ before }) => before ?? '-',
         after: ({ after }) => after ?? '-',
-        change: (sum) => percent(shift(sum)),
+        change: (sum) => shiftOf(sum) && yellow(shiftOf(sum)),
       }),
     differing.length > 0 && [
       ...table(differing.slice(0, LARGEST_SHOWN), {

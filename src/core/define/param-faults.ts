@@ -59,7 +59,7 @@ function expectation(issue: Issue, schema: JsonSchema): string | undefined {
   };
   const choices = issue.values ?? choicesOf(schema);
   if (choices) return `one of ${someOf(choices.map(quote), 10)}`;
-  switch (issue.code) {
+  switch (String(issue.code)) {
     case 'invalid_type':
       return TYPES[schema.type === 'integer' ? 'integer' : String(issue.expected)];
     case 'invalid_union':

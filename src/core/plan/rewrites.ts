@@ -11,7 +11,8 @@ export interface RewriteRequest {
   downstream: boolean | undefined;
 }
 
-function whyNotShelved({ name, outputs }: Pipeline): string | undefined {
+/** Why its rows can be neither held nor kept, if so. */
+export function whyNotShelved({ name, outputs }: Pipeline): string | undefined {
   if (outputs.length === 0) return `${name} has no table`;
   const isOther = ({ target }: Output): boolean => builtInOf(target)?.kind !== 'postgres';
   const merged = outputs.find(({ merge }) => merge);

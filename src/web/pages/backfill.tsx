@@ -1,6 +1,6 @@
 import type { FC } from 'hono/jsx';
 import type { BackfillDetails, BackfillStage } from '../../core/api/reports.js';
-import { plural } from '../../core/text.js';
+import { byteSize, plural } from '../../core/text.js';
 import { capitalize, elapsed, keyRange, keysOfBackfill, number, paths, relative } from '../format.js';
 import { Facts, Figure, Notice, Params, TemporalLink } from '../parts/basics.js';
 import { Progress } from '../parts/charts.js';
@@ -8,7 +8,7 @@ import { Card, Heading, Layout } from '../parts/layout.js';
 import { BackfillBadge, EventList, hasEnded } from '../parts/records.js';
 import { Failures, UnderWay } from '../parts/runs-of-backfill.js';
 import { Stages } from '../parts/stages.js';
-import { Steering } from '../parts/steering.js';
+import { Rewriting, Steering } from '../parts/steering.js';
 import { Moment, Prose, Time } from '../parts/time.js';
 
 interface Props {
@@ -37,8 +37,10 @@ export const BackfillPage: FC<Props & { stages: BackfillStage[] }> = ({ backfill
       </a>
       <TemporalLink url={backfill.url} class="button" />
       <Steering backfill={backfill} />
+      <Rewriting backfill={backfill} />
     </Heading>
     {!hasEnded(backfill) && <Why backfill={backfill} />}
+    <SetAside backfill={backfill} />
     <Summary backfill={backfill} />
     <div id="columns" class="columns">
       <div>
@@ -107,6 +109,34 @@ const Why: FC<Props> = ({ backfill: { state, pausedItself, waiting, startsAt } }
         </Notice>
       )}
     </>
+  );
+};
+
+const SetAside: FC<Props> = ({ backfill: { id, hold, fate, shelved } }) => {
+  if (hold && fate === null) {
+    return (
+      <Notice tone="info">
+        <b>It holds its rows, so no table has changed.</b>{' '}
+        {shelved && (
+          <>
+            They take {byteSize(shelved.bytes)}. <a href={paths.diff(id)}>See what it would change</a>
+          </>
+        )}
+      </Notice>
+    );
+  }
+  if (!shelved) return <></>;
+  return (
+    <Notice tone="info">
+      <b>The rows that it replaced are kept</b>
+      {shelved.until && (
+        <>
+          {' '}
+          until <Time at={shelved.until} />
+        </>
+      )}
+      . They take {byteSize(shelved.bytes)}. <a href={paths.diff(id)}>See what it changed</a>
+    </Notice>
   );
 };
 

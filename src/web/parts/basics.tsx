@@ -76,7 +76,7 @@ export const TemporalLink: FC<{ url: string | null; class?: string }> = ({ url, 
 );
 
 interface ActionProps {
-  action: 'pause' | 'resume' | 'cancel' | 'retry';
+  action: 'pause' | 'resume' | 'cancel' | 'retry' | 'publish' | 'discard' | 'undo';
   label: string;
   confirm: string;
   primary?: boolean;
@@ -101,7 +101,9 @@ export const Action: FC<PropsWithChildren<ActionProps>> = ({ action, label, conf
           <button class="button" type="button" popovertarget={action} popovertargetaction="hide">
             Go back
           </button>
-          <button class={action === 'cancel' ? 'button danger' : 'button primary'}>{confirm}</button>
+          <button class={['cancel', 'discard', 'undo'].includes(action) ? 'button danger' : 'button primary'}>
+            {confirm}
+          </button>
         </div>
       </form>
     </dialog>

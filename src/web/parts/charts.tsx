@@ -1,5 +1,5 @@
 // Charts are SVG stretched to their box. Their labels are HTML, which doesn't stretch.
-import type { FC, PropsWithChildren } from 'hono/jsx';
+import type { Child, FC, PropsWithChildren } from 'hono/jsx';
 import type { BackfillSummary, QuotaStatus } from '../../core/api/reports.js';
 import { dateTime, number } from '../format.js';
 import { useSetting } from '../setting.js';
@@ -12,6 +12,8 @@ const FEW_BARS = 6;
 interface ChartProps {
   label: string;
   width: number;
+  /** Default: 0. */
+  min?: number;
   max: number;
   /** Labels for the two ends, or with `each`, for every bar. */
   labels: (string | undefined)[];
@@ -19,15 +21,15 @@ interface ChartProps {
 }
 
 /** Its children draw in data units, upwards from the origin. */
-const Chart: FC<PropsWithChildren<ChartProps>> = ({ label, width, max, labels, each, children }) => (
+const Chart: FC<PropsWithChildren<ChartProps>> = ({ label, width, min = 0, max, labels, each, children }) => (
   <figure class="chart">
     <div class="scale" aria-hidden="true">
       <span>{number(max)}</span>
-      <span>0</span>
+      <span>{number(min)}</span>
     </div>
     <svg viewBox={`0 0 ${width} 1`} preserveAspectRatio="none" role="img" aria-label={label}>
-      <g transform={`translate(0 1) scale(1 ${-1 / max})`}>
-        <path class="grid" d={[0, max / 2, max].map((y) => `M0 ${y}H${width}`).join('')} />
+      <g transform={`translate(0 1) scale(1 ${-1 / (max - min)}) translate(0 ${-min})`}>
+        <path class="grid" d={[min, min < 0 ? 0 : max / 2, max].map((y) => `M0 ${y}H${width}`).join('')} />
         {children}
       </g>
     </svg>
@@ -100,3 +102,66 @@ export const Progress: FC<{ backfill: BackfillSummary }> = ({
     <rect class="running" x={done + failed.length} width={running} height="1" />
   </svg>
 );
+
+interface Pair {
+  label: string;
+  before: number;
+  after: number;
+}
+
+/** What was is a pale bar, and what is a narrower one in front of it. With many, they are an area and a line. */
+export const BeforeAndAfter: FC<{ label: string; pairs: Pair[] }> = ({ label, pairs }) => {
+  const min = pairs.reduce((least, { before, after }) => Math.min(least, before, after), 0);
+  const max = pairs.reduce((most, { before, after }) => Math.max(most, before, after), 0);
+  const each = pairs.length <= FEW_BARS;
+  const labels = (each ? pairs : [pairs[0], pairs.at(-1)]).map((pair) => pair?.label);
+  const widest = 0.8 * Math.min(1, pairs.length / FEW_BARS);
+  const bar = (side: 'before' | 'after', index: number, width: number): Child => {
+    const value = pairs[index]![side];
+    return (
+      <rect
+        class={side}
+        x={index + (1 - width) / 2}
+        y={Math.min(value, 0)}
+        width={width}
+        height={Math.abs(value)}
+      />
+    );
+  };
+  const steps = (side: 'before' | 'after'): string => pairs.map((pair) => `V${pair[side]}h1`).join('');
+  return (
+    <>
+      <Chart
+        label={label}
+        width={pairs.length}
+        min={min}
+        max={max > min ? max : 1}
+        labels={labels}
+        each={each}
+      >
+        {pairs.length > SEPARATE_BARS ? (
+          <>
+            <path class="before" d={`M0 0${steps('before')}V0`} />
+            <path class="line" d={`M0 ${pairs[0]!.after}${steps('after')}`} />
+          </>
+        ) : (
+          pairs.map(({ label, before, after }, index) => (
+            <g>
+              <title>{`${label}: ${number(before)} before, ${number(after)} after`}</title>
+              {bar('before', index, widest)}
+              {bar('after', index, widest / 2)}
+            </g>
+          ))
+        )}
+      </Chart>
+      <ul class="legend">
+        <li>
+          <i class="mark before" /> Before
+        </li>
+        <li>
+          <i class="mark after" /> After
+        </li>
+      </ul>
+    </>
+  );
+};

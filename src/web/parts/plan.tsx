@@ -31,7 +31,7 @@ export const PlanPreview: FC<Props> = ({ preview, form }) => {
         <dl class="figures">
           <Figure
             label="Partitions"
-            note={overwrites ? `${number(overwrites)} overwritten` : 'none overwritten'}
+            note={`${overwrites ? number(overwrites) : 'none'} overwritten${plan.hold ? ' once published' : ''}`}
           >
             {number(plan.total)}
           </Figure>
@@ -63,7 +63,7 @@ export const PlanPreview: FC<Props> = ({ preview, form }) => {
 
 const Confirm: FC<Props> = ({ preview: { plan, digest, id, isRepeat }, form }) => (
   <>
-    <Timing plan={plan} />
+    <Terms plan={plan} />
     {plan.warnings.map((warning) => (
       <Notice tone="warn">
         <Prose text={warning} />
@@ -149,13 +149,19 @@ const QuotaCost: FC<{ quota: QuotaForecast }> = ({ quota }) => (
   </div>
 );
 
-const Timing: FC<{ plan: Plan }> = ({ plan: { at, zone, queue } }) => (
+const Terms: FC<{ plan: Plan }> = ({ plan }) => (
   <Facts
     facts={{
-      Starts: at && <LocalTime at={at} zone={zone} />,
+      Hold: plan.hold && 'No table changes until it is published',
+      Undo:
+        stagesOf(plan).some(({ overwrites }) => overwrites > 0) &&
+        (plan.undoable
+          ? `Possible for ${plan.keptFor}`
+          : 'Not possible: the rows that it replaces are not kept'),
+      Starts: plan.at && <LocalTime at={plan.at} zone={plan.zone} />,
       Alongside:
-        queue.length > 0 &&
-        queue.map(({ id, pipeline, remaining }) => (
+        plan.queue.length > 0 &&
+        plan.queue.map(({ id, pipeline, remaining }) => (
           <p>
             <a href={paths.backfill(id)}>{pipeline}</a>, {number(remaining)} to go
           </p>

@@ -1,5 +1,6 @@
 import type { FC } from 'hono/jsx';
 import type { BackfillSummary, EventRecord } from '../../core/api/reports.js';
+import { byteSize } from '../../core/text.js';
 import { capitalize, keysOfBackfill, number, paths } from '../format.js';
 import { Badge, Empty } from './basics.js';
 import { Progress } from './charts.js';
@@ -7,11 +8,19 @@ import { Card } from './layout.js';
 import { Moment, Prose, Time } from './time.js';
 
 export const hasEnded = ({ state }: BackfillSummary): boolean =>
-  ['held', 'done', 'failed', 'cancelled'].includes(state);
+  ['done', 'held', 'failed', 'cancelled'].includes(state);
 
-export const BackfillBadge: FC<{ backfill: BackfillSummary }> = ({ backfill: { state, cancelling } }) => (
-  <Badge state={cancelling ? 'cancelled' : state} label={cancelling ? 'Cancelling' : undefined} />
-);
+export const BackfillBadge: FC<{ backfill: BackfillSummary }> = ({
+  backfill: { state, fate, cancelling },
+}) => {
+  if (fate !== null)
+    return <Badge state={fate === 'published' ? 'done' : 'cancelled'} label={capitalize(fate)} />;
+  return cancelling ? <Badge state="cancelled" label="Cancelling" /> : <Badge state={state} />;
+};
+
+/** A hold is in progress until it is published or discarded. */
+const isSettled = (backfill: BackfillSummary): boolean =>
+  hasEnded(backfill) && !(backfill.hold && backfill.fate === null);
 
 interface ListProps {
   backfills: BackfillSummary[];
@@ -26,7 +35,7 @@ const SeeAll: FC<Pick<ListProps, 'pipeline'>> = ({ pipeline }) => (
 );
 
 export const InProgress: FC<ListProps> = ({ backfills, pipeline }) => {
-  const active = backfills.filter((backfill) => !hasEnded(backfill));
+  const active = backfills.filter((backfill) => !isSettled(backfill));
   if (active.length === 0) return <></>;
   return (
     <Card
@@ -41,8 +50,8 @@ export const InProgress: FC<ListProps> = ({ backfills, pipeline }) => {
 
 export const RecentlyEnded: FC<ListProps> = ({ backfills, pipeline }) => (
   <Card id="ended" title="Recently ended" aside={<SeeAll pipeline={pipeline} />}>
-    {backfills.some(hasEnded) ? (
-      <BackfillList backfills={backfills.filter(hasEnded)} pipeline={pipeline} />
+    {backfills.some(isSettled) ? (
+      <BackfillList backfills={backfills.filter(isSettled)} pipeline={pipeline} />
     ) : (
       <Empty title="Nothing has ended yet">
         History is loaded only when someone asks, with <b>Start work</b> on a pipeline’s page.
@@ -69,6 +78,7 @@ export const BackfillList: FC<ListProps> = ({ backfills, pipeline }) => (
           <p class="soft clip">
             {number(backfill.done)} of {number(backfill.total)}
             {backfill.failed.length > 0 && `, ${number(backfill.failed.length)} failed`}
+            {backfill.shelved && ` · ${byteSize(backfill.shelved.bytes)} ${backfill.shelved.kind}`}
             {backfill.waiting && <Prose text={` · ${backfill.waiting.why}`} />}
           </p>
         </div>

@@ -5,7 +5,7 @@ import { Action } from './basics.js';
 import { hasEnded } from './records.js';
 
 export const Steering: FC<{ backfill: BackfillDetails }> = ({ backfill }) => {
-  const { state, cancelling, failed, cancelled } = backfill;
+  const { state, cancelling, failed, cancelled, fate } = backfill;
   const isSteerable = !hasEnded(backfill) && !cancelling;
   const unfinished = failed.length + cancelled;
   return (
@@ -20,7 +20,7 @@ export const Steering: FC<{ backfill: BackfillDetails }> = ({ backfill }) => {
           It goes on from where it stopped.
         </Action>
       )}
-      {unfinished > 0 && !cancelling && (
+      {unfinished > 0 && !cancelling && fate === null && (
         <Action
           action="retry"
           label="Retry"
@@ -34,6 +34,34 @@ export const Steering: FC<{ backfill: BackfillDetails }> = ({ backfill }) => {
       {isSteerable && (
         <Action action="cancel" label="Cancel" confirm="Cancel this backfill">
           Running partitions finish and no more start. What is loaded stays.
+        </Action>
+      )}
+    </>
+  );
+};
+
+/** What can be done with the rows that a backfill has set aside, once it has ended. */
+export const Rewriting: FC<{ backfill: BackfillDetails }> = ({ backfill }) => {
+  const { state, hold, fate, shelved, endedAt, done } = backfill;
+  if (endedAt === null) return <></>;
+  return (
+    <>
+      {hold && fate === null && (
+        <Action action="discard" label="Discard" confirm="Discard what it holds">
+          The held rows are dropped, and no table changes. To have them again, the source must be asked again.
+        </Action>
+      )}
+      {state === 'held' && (
+        <Action action="publish" label="Publish" confirm={`Publish ${plural(done, 'partition')}`} primary>
+          The held rows replace those in the tables, all at once. A partition that someone else has written
+          meanwhile is passed over.
+        </Action>
+      )}
+      {shelved?.kind === 'kept' && (
+        <Action action="undo" label="Undo" confirm="Undo this backfill">
+          The rows that it replaced come back, all at once, and what it loaded for the first time becomes
+          missing. A partition that someone else has written since is passed over, and so is one that would be
+          lost.
         </Action>
       )}
     </>

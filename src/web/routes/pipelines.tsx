@@ -5,6 +5,7 @@ import type { Tidemark } from '../../core/api/tidemark.js';
 import { findPipeline } from '../../core/define/config.js';
 import { labelOf } from '../../core/define/members.js';
 import { InputError } from '../../core/errors.js';
+import { whyNotShelved } from '../../core/plan/rewrites.js';
 import { actionOf, readFields } from '../fields.js';
 import { paths } from '../format.js';
 import { LogsPage } from '../pages/logs.js';
@@ -76,7 +77,13 @@ export function pipelineRoutes(tidemark: Tidemark): Hono<PageEnv> {
       .map(({ name }) => name);
     return render(
       c,
-      <StartPage info={info} dependents={dependents} fields={fields} outcome={outcome} />,
+      <StartPage
+        info={info}
+        dependents={dependents}
+        canShelve={whyNotShelved(findPipeline(tidemark.config, info.name)) === undefined}
+        fields={fields}
+        outcome={outcome}
+      />,
       statusCodeOf(outcome),
     );
   });

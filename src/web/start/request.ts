@@ -65,6 +65,8 @@ function optionsOf(fields: Fields): PlanRequest {
     batch: wholeNumber(fields, 'batch'),
     at: fields.at,
     concurrency: wholeNumber(fields, 'concurrency'),
+    hold: isOn(fields.hold),
+    keep: fields.keep,
     reverse: isOn(fields.reverse),
     upstream: isOn(fields.upstream),
     downstream: isOn(fields.downstream),
