@@ -47,6 +47,11 @@ test.each<[string, string, RegExp, Columns?]>([
   expect(await refusal(await csvOf(content), columns)).toMatch(message);
 });
 
+test('skips no more than it is told to in a file with no header', async () => {
+  const source = await csvOf('Title\n1,"cut', { header: false, skip: 1 });
+  expect(await refusal(source)).toMatch(/row 1 isn't well-formed CSV/);
+});
+
 const BERLIN = { zone: 'Europe/Berlin' };
 
 test.each<[string, string, string | RegExp, CsvOptions?]>([

@@ -112,27 +112,31 @@ function search(label: string, lines: Line[], table: Table): Candidate | undefin
   );
 }
 
-/** For a file with no header: the delimiter that gives its first row a field for each name. */
-function withoutHeader(head: Buffer, lines: Line[], names: string[], options: CsvOptions): Header {
-  const first = lines[options.skip ?? 0];
-  const fits = (delimiter: string): boolean => fieldsOf(first!, delimiter, options).length === names.length;
-  const delimiter = options.delimiter ?? (first && DELIMITERS.find(fits)) ?? ',';
-  return { text: head.toString('utf8', 0, first?.start), delimiter, names, isPadded: false };
+/** For a file with no header. Its delimiter is the one that gives its first row a field for each name. */
+function withoutHeader(head: Buffer, lines: Line[], { options, fields }: Table): Header {
+  const { header, skip = 0 } = options;
+  const own = fields.filter(({ filled }) => filled === undefined).map(({ name }) => name);
+  const names = typeof header === 'object' ? [...header] : own;
+  const first = lines[skip];
+  const fits = (delimiter: string): boolean =>
+    first !== undefined && fieldsOf(first, delimiter, options).length === names.length;
+  const delimiter = options.delimiter ?? DELIMITERS.find(fits) ?? ',';
+  const skipped = lines.slice(0, skip).at(-1)?.end ?? 0;
+  return { text: head.toString('utf8', 0, skipped), delimiter, names, isPadded: false };
 }
 
 /** `text` is the whole file, or more than `HEAD.length` characters of it. */
 export function findHeader(label: string, text: string, table: Table): Header {
-  const { options, fields } = table;
+  const { header: given = true, skip = 0 } = table.options;
   const head = Buffer.from(text.slice(0, HEAD.length));
   const isWhole = text.length <= HEAD.length;
-  const lines = linesOf(head, options);
-  if (options.header !== undefined && options.header !== true) {
-    if (!isWhole && lines.length <= (options.skip ?? 0) && options.skip) throw skipsTooMuch(label);
-    const own = fields.filter(({ filled }) => filled === undefined).map(({ name }) => name);
-    return withoutHeader(lines.length > 0 ? head : Buffer.of(), lines, [...(options.header || own)], options);
+  const lines = linesOf(head, table.options).filter(({ end }) => isWhole || end < head.length);
+  if (!isWhole && lines.length < skip) {
+    throw new PermanentError(`${label}: The lines to skip may take ${HEAD.length / 1024} KiB at most.`);
   }
-  const whole = lines.filter(({ end }) => isWhole || end < head.length).slice(options.skip);
-  const header = search(label, whole, table);
+  if (given !== true) return withoutHeader(head, lines, table);
+
+  const header = search(label, lines.slice(skip), table);
   if (!header) {
     const first = text
       .trimStart()
@@ -148,8 +152,4 @@ export function findHeader(label: string, text: string, table: Table): Header {
   const { line, delimiter, names } = header;
   const isPadded = names.length > 1 && line.text.split(delimiter + ' ').length === names.length;
   return { text: head.toString('utf8', 0, line.end), delimiter, names, isPadded };
-}
-
-function skipsTooMuch(label: string): PermanentError {
-  return new PermanentError(`${label}: The lines to skip may take ${HEAD.length / 1024} KiB at most.`);
 }
