@@ -41,6 +41,7 @@ test.each<[string, string, RegExp, Columns?]>([
   ['what may be a row of nulls', 'id,note\n1,a\n,\n', /row 2 is blank.*blankRows/, NULLABLE],
   ['a title that may be the header', 'note,Acme\nnote,id\na,1\n', /could be the header.*0 or 1/, NULLABLE],
   ['a row cut short after a long one', 'id,note\n1,"a\nb\nc"\n2\n', /row 2 .*Expected 2 fields, got 1/],
+  ['millions of quotes', `id,note\n1,"${'""'.repeat(7e6)}"\n`, /row 1 has millions of quotes/],
   ['a long last row', `id,note\n1,a\n2,${'x'.repeat(50e6)}`, /row 2 is longer than the limit of 16 MB/],
   ['a row that is long in bytes', `id,note\n1,${'€'.repeat(6e6)}\n2,a`, /row 1 is longer than the limit/],
 ])('refuses %s', async (_, content, message, columns) => {

@@ -84,8 +84,10 @@ describe('archives', () => {
   });
 
   test('refuses a gzip that would fill the disk', async () => {
-    const bomb = Buffer.concat(Array(1000).fill(gzipSync(Buffer.alloc(10e6))));
-    expect(await refusal(parquet(await file('x.gz', bomb)))).toMatch(/more than the limit of 128 MiB/);
+    const bomb = Buffer.concat(Array(1000).fill(gzipSync('1,a\n'.repeat(2.5e6))));
+    expect(await refusal(csv(await file('x.gz', bomb), { header: false }))).toMatch(
+      /more than the limit of 128 MiB/,
+    );
   });
 
   test('takes the name from a URL, and unpacks once what the server says is encoded', async () => {

@@ -79,14 +79,22 @@ export async function spoolBody(
           `${spool.place} isn't well-formed CSV: a quote doesn't close at the end of its field. ${QUOTE_ADVICE}`,
         );
 
-  for await (const rows of splitRows(body, rowPattern(header, options), unended)) {
-    signal.throwIfAborted();
-    for (const row of rows) {
-      if (row === '' && header.names.length > 1) continue;
-      if (blank.test(row) && !isKept(row, header, reading, spool.place)) continue;
-      if (mayBeUnquoted && row.includes('"')) requireOneRow(row, header, spool.place);
-      spool.add(row);
+  try {
+    for await (const rows of splitRows(body, rowPattern(header, options), unended)) {
+      signal.throwIfAborted();
+      for (const row of rows) {
+        if (row === '' && header.names.length > 1) continue;
+        if (blank.test(row) && !isKept(row, header, reading, spool.place)) continue;
+        if (mayBeUnquoted && row.includes('"')) requireOneRow(row, header, spool.place);
+        spool.add(row);
+      }
+      await spool.flush();
     }
-    await spool.flush();
+  } catch (error) {
+    // The patterns run out of stack.
+    if (!(error instanceof RangeError)) throw error;
+    throw new PermanentError(
+      `${spool.place} has millions of quotes or quoted fields, which is too many to read.`,
+    );
   }
 }

@@ -27,6 +27,18 @@ export class Allowance {
 
   constructor(private readonly maxUnpackedBytes: number | undefined) {}
 
+  /** Whether the archives so far are packed so tightly that they may well pass the limit. */
+  get isInDoubt(): boolean {
+    return this.#unpacked > MOST.ratio * this.#packed;
+  }
+
+  copy(): Allowance {
+    const copy = new Allowance(this.maxUnpackedBytes);
+    copy.#packed = this.#packed;
+    copy.#unpacked = this.#unpacked;
+    return copy;
+  }
+
   spend(label: string, packed: number, unpacked: number): void {
     this.#packed += packed;
     this.#unpacked += unpacked;

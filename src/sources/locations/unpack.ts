@@ -48,16 +48,30 @@ function read({ path, bytes }: LocalFile): AsyncIterable<Buffer> {
   return createReadStream(path, { highWaterMark: Math.min(bytes + 1, CHUNK_BYTES) });
 }
 
-async function* gunzip(file: LocalFile, allowance: Allowance): AsyncGenerator<Buffer> {
+/** Each piece, with the number of the file's bytes that it came from. */
+async function* inflate(file: LocalFile): AsyncGenerator<{ chunk: Buffer; packed: number }> {
   const stream = createGunzip({ chunkSize: Math.min(CHUNK_BYTES, 1024 + 8 * file.bytes) });
-  let packed = 0;
+  let taken = 0;
   try {
     for await (const chunk of pipeline(read(file), stream, () => {}) as AsyncIterable<Buffer>) {
-      allowance.spend(file.label, stream.bytesWritten - packed, chunk.length);
-      packed = stream.bytesWritten;
-      yield chunk;
+      const packed = stream.bytesWritten - taken;
+      taken += packed;
+      yield { chunk, packed };
     }
   } catch (error) {
     throw damaged(file.label, 'gzip', error);
+  }
+}
+
+async function* gunzip(file: LocalFile, allowance: Allowance): AsyncGenerator<Buffer> {
+  let trial: Allowance | undefined = allowance.copy();
+  for await (const { chunk, packed } of inflate(file)) {
+    allowance.spend(file.label, packed, chunk.length);
+    if (trial && allowance.isInDoubt) {
+      // Unpacking alone reaches the limit many times sooner than reading rows would.
+      for await (const piece of inflate(file)) trial.spend(file.label, piece.packed, piece.chunk.length);
+      trial = undefined;
+    }
+    yield chunk;
   }
 }
