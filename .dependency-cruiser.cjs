@@ -8,6 +8,7 @@ const layers = [
   'src/client/',
   'src/worker/',
   'src/project/',
+  'src/rehearsal/',
   'activities/',
   'src/targets/',
   'src/sources/',
