@@ -9,7 +9,7 @@ export interface Settings {
   /** Whether to measure other orchestrators. */
   withPeers: boolean;
   /** The amount of work to use in place of the full one. */
-  size(full: number): number;
+  size: (full: number) => number;
 }
 
 /** A built checkout of the previous release, for the targets that are set against it. */

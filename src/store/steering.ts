@@ -1,5 +1,5 @@
 import { InputError } from '../core/errors.js';
-import { plural, quote } from '../core/text.js';
+import { quote } from '../core/text.js';
 import {
   cancelPendingRuns,
   closeBackfill,

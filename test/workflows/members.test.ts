@@ -8,7 +8,7 @@ const partitions = daily({ since: '2025-01-01' });
 const byAccount = (name: string) =>
   table(name, { partitionColumn: 'day', columns: { account: 'text', amount: 'integer' } });
 
-function spend(account, pull = (_: { member: string }): unknown => 1, options = {}) {
+function spend(account, pull: (context: { member: string }) => unknown = () => 1, options = {}) {
   return pipeline('spend', {
     partitions,
     each: { account },

@@ -5,7 +5,7 @@ import { daysAgo, gate, startProject } from '../support/project.js';
 import { RARE, tick } from '../support/ticks.js';
 
 /** Each day's amount is its day of the month. `calls` has each run's first and last day. */
-function ranged(options = {}, onRead = (_: string): unknown => undefined) {
+function ranged(options = {}, onRead: (call: string) => unknown = () => {}) {
   const calls: string[] = [];
   const ids: string[] = [];
   const loader = pipeline('ranged', {
