@@ -28,18 +28,26 @@ const PARTS: Record<string, (settings: Settings) => Promise<Figure[]>> = {
 };
 
 const names = Object.keys(PARTS);
-const { only, quick, trial, peers, json } = new Command('npm run bench --')
+const { only, rounds, quick, trial, peers, json } = new Command('npm run bench --')
   .description('Measures Tidemark beside its baselines. It needs Linux and an idle machine.')
   .addOption(new Option('--only <parts...>', 'run just these').choices(names).default(names))
+  .option('--rounds <n>', 'how often to repeat a short measurement', '3')
   .option('--quick', 'one round, with no peers and no tenfold runs')
   .option('--trial', 'one round of a hundredth of the work, only to see that it runs')
   .option('--no-peers', 'leave out Airflow, Prefect and DBOS')
   .option('--json', 'print JSON')
   .parse()
-  .opts<{ only: string[]; quick?: boolean; trial?: boolean; peers: boolean; json?: boolean }>();
+  .opts<{
+    only: string[];
+    rounds: string;
+    quick?: boolean;
+    trial?: boolean;
+    peers: boolean;
+    json?: boolean;
+  }>();
 
 const settings: Settings = {
-  rounds: quick || trial ? 1 : 3,
+  rounds: quick || trial ? 1 : Number(rounds),
   withTenfold: !quick,
   withPeers: peers && !quick,
   size: (full) => (trial ? Math.ceil(full / 100) : full),

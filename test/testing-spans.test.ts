@@ -24,7 +24,7 @@ test('it runs a span of one member, whose last partition may be open', async () 
 });
 
 test.each([
-  [{}, /Give runPartition\(\) a member option/],
+  [{}, /runs for each account. Name the member/],
   [{ member: 'acne' }, /Did you mean 'acme'/],
   [{ member: 'acme', to: '2025-01-04' }, /at most 3 partitions, got 4/],
 ])('it refuses %j', async (options, message) => {

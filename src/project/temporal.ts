@@ -149,7 +149,7 @@ export class Temporal implements Workflows {
   }
 
   /**
-   * Wakes the workflows that the database has no unfinished work for, so that they find out and end.
+   * Wakes the workflows that the database has nothing under way for, so that they find out and end, or begin again.
    * They are left by a restore, or by a backfill that was terminated.
    */
   async wakeStrays(): Promise<void> {
@@ -160,7 +160,9 @@ export class Temporal implements Workflows {
       running.map(({ workflowId }) => workflowIds.nameOf(workflowId)),
     );
     const known = new Set([
-      ...runs.map(({ workflow }) => workflowIds.run(this.project, workflow)),
+      ...runs
+        .filter(({ isPending }) => !isPending)
+        .map(({ workflow }) => workflowIds.run(this.project, workflow)),
       ...(await unfinishedBackfills(this.db)).map((backfill) => this.#workflowId(backfill)),
     ]);
     for (const { type, workflowId } of running) {

@@ -69,6 +69,8 @@ export async function insertRuns(
 export interface StartedRun {
   workflow: string;
   member: string;
+  /** It has never been claimed, as far as the database knows. */
+  isPending: boolean;
   isParked: boolean;
   /** It is parked for a reason that its member's next run would share. */
   stallsMember: boolean;
@@ -77,7 +79,7 @@ export interface StartedRun {
 /** Those of these workflows whose runs are unfinished. */
 export function unfinishedAmong(db: Db, workflows: string[]): Promise<StartedRun[]> {
   return db.query(
-    `select workflow, member, coalesce(parked, false) as "isParked",
+    `select workflow, member, state = 'pending' as "isPending", coalesce(parked, false) as "isParked",
        coalesce(parked and kind not in ('source', 'upstream'), false) as "stallsMember"
      from _tidemark.runs r left join _tidemark.waits w on w.run = r.id
      where workflow = any ($1) and ended_at is null order by id`,

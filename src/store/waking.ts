@@ -25,7 +25,9 @@ export function takeBackfillsToWake(db: Db): Promise<BackfillRow[]> {
   return db.query(
     `update _tidemark.backfills set woken_at = clock_timestamp()
      where id = any (array(
-       select id from _tidemark.backfills where ended_at is null and has_news and ${NOT_JUST_WOKEN}
+       select id from _tidemark.backfills where ended_at is null and ${NOT_JUST_WOKEN} and (has_news or exists (
+         select from unnest(inherited) child
+         where not exists (select from _tidemark.runs where workflow = child and ended_at is null)))
        for no key update skip locked))
      returning ${BACKFILL_COLUMNS}`,
   );

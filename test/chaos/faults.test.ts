@@ -1,5 +1,5 @@
 // CHAOS_FAULTS sets the count, and CHAOS_SEED repeats a series of faults and requests (but not its timing).
-// With CHAOS_WITHOUT=fence or quota-lock, this test is meant to fail.
+// CHAOS_WITHOUT=fence or quota-lock removes that safeguard, to see whether this test notices.
 import { randomInt } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
@@ -9,6 +9,7 @@ import { keepBusy } from './demand.js';
 import { CRASHES } from './faults.js';
 import { OPERATIONS, restoreADump } from './operations.js';
 import { interruptARewrite, preparePrices } from './rewrites.js';
+import { describeStuck } from './stuck.js';
 import { setUpRig, type Rig } from './rig.js';
 import { remove } from './sabotage.js';
 import { installTriggers, keepReading } from './witnesses.js';
@@ -86,7 +87,10 @@ test(
     ]);
     const unfinished = `select workflow, backfill, state, why from _tidemark.runs left join _tidemark.waits on run = id
     where ended_at is null`;
-    await expect.poll(() => rig.project.query(unfinished), { timeout: 150_000, interval: 500 }).toEqual([]);
+    await expect
+      .poll(() => rig.project.query(unfinished), { timeout: 150_000, interval: 500 })
+      .toEqual([])
+      .then(undefined, async (error) => Promise.reject((say(await describeStuck(rig)), error)));
     await rig.project.idle();
 
     const summary = [await auditRuns(rig), await auditWrites(rig), await auditLimits(rig)];

@@ -121,8 +121,8 @@ async function warningsOf(unit: 'day' | 'hour', dryRun = false) {
 test('refuses a partition that would expire on arrival, and deploy warns of the expiry', async () => {
   google.dataset.defaultPartitionExpirationMs = String(60 * 86_400_000);
   const daysAgo = (days: number) => new Date(Date.now() - days * 86_400_000).toISOString().slice(0, 10);
-  for (const _ of ['created', 'existing'])
-    expect(await warningsOf('day')).toEqual([expect.stringContaining('expire after 60d')]);
+  for (const table of ['created', 'existing'])
+    expect(await warningsOf('day'), table).toEqual([expect.stringContaining('expire after 60d')]);
 
   for (const key of ['2023-01-01', daysAgo(60)]) {
     const refusal = await db.refusal(sales(), [{ net: 1 }], { key, zone: 'America/Los_Angeles' });

@@ -141,6 +141,20 @@ describe('a backfill', () => {
     expect(await backfill.show()).toMatchObject({ endedAt: expect.any(String), done: 2, cancelled: 2 });
   });
 
+  test('goes on when a restore takes a run that waits back to before its first claim', async () => {
+    const loader = amounts(() => 1);
+    const project = await startProject([loader], { workers: 0 });
+    const backfill = await project.backfill(loader, days(1));
+    await backfill.pause();
+    await project.startWorker();
+    await expect.poll(() => project.query('select from _tidemark.waits')).toHaveLength(1);
+    await project.query(
+      `delete from _tidemark.waits; delete from _tidemark.attempts;
+       update _tidemark.runs set state = 'pending'; update _tidemark.backfills set state = 'active'`,
+    );
+    expect(await backfill.result()).toMatchObject({ state: 'done', done: 1 });
+  });
+
   test('starts later with `at`, and once for one id', async () => {
     const startedAt: number[] = [];
     const loader = amounts(() => (startedAt.push(Date.now()), 1));

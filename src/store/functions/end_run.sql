@@ -19,7 +19,6 @@ begin
   delete from _tidemark.waits where run = p_run;
   delete from _tidemark.answers where run = p_run;
 
-  update _tidemark.backfills set has_news = true where id = r.backfill and r.workflow = any (inherited);
   if ended.has_done then
     update _tidemark.backfills set failure_streaks = failure_streaks - r.member
     where id = r.backfill and failure_streaks ? r.member;

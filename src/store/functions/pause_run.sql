@@ -18,5 +18,5 @@ begin
 
   -- It has read nothing yet, so it needn't hold its turns.
   if wait = 'upstream' then perform _tidemark.restart_run(p_run); end if;
-  if is_parked then update _tidemark.backfills set has_news = true where id = r.backfill and not has_news; end if;
+  if is_parked then update _tidemark.backfills set has_news = true where id = r.backfill; end if;
 end $$;
