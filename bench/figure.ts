@@ -1,4 +1,4 @@
-import type { BackfillSummary } from '../src/core/api/reports.js';
+import type { BackfillSummary } from '../src/core/api/backfills.js';
 
 /** One measurement of Tidemark, beside what it is judged against. */
 export interface Figure {

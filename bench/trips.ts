@@ -1,6 +1,6 @@
 // Large monthly files, and timed loads of them.
 import { join } from 'node:path';
-import type { BackfillSummary } from '../src/core/api/reports.js';
+import type { BackfillSummary } from '../src/core/api/backfills.js';
 import type { Child } from '../src/local/child.js';
 import { duck } from './duck.js';
 import { secondsOnRecord } from './figure.js';

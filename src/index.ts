@@ -34,7 +34,13 @@ export type {
 } from './core/define/pipeline.js';
 export { quota } from './core/define/quota.js';
 export type { Quota, QuotaOptions, RefusalReader, RefusalVerdict } from './core/define/quota.js';
-export type * from './core/api/reports.js';
+export type * from './core/api/backfills.js';
+export type * from './core/api/logs.js';
+export type * from './core/api/plans.js';
+export type * from './core/api/quotas.js';
+export type * from './core/api/status.js';
+export type * from './core/api/try.js';
+export type * from './core/api/upkeep.js';
 export type * from './core/api/request.js';
 export type * from './core/api/rewrites.js';
 export type { Unit } from './core/time/units.js';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
-import type { BackfillSummary } from '../../src/core/api/reports.js';
+import type { BackfillSummary } from '../../src/core/api/backfills.js';
 import { median, medianOf, seconds, secondsOnRecord, type Figure } from '../figure.js';
 import { bareBackfill } from '../peers/bare/backfill.js';
 import { DBOS, dbosBackfill, type DbosRun } from '../peers/dbos.js';

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import type { BackfillSummary } from '../../src/core/api/reports.js';
+import type { BackfillSummary } from '../../src/core/api/backfills.js';
 import { duck } from '../duck.js';
 import { count, seconds, secondsOnRecord, type Figure } from '../figure.js';
 import type { Settings } from '../settings.js';

@@ -1,4 +1,5 @@
-import type { BackfillSummary, Plan } from '../../src/core/api/reports.js';
+import type { BackfillSummary } from '../../src/core/api/backfills.js';
+import type { Plan } from '../../src/core/api/plans.js';
 import { parseDuration } from '../../src/core/time/duration.js';
 import { secondsOnRecord, type Figure } from '../figure.js';
 import { withStack } from '../stack.js';

@@ -1,5 +1,5 @@
 import { UnreachableError } from '../core/errors.js';
-import type { BackfillDetails } from '../core/api/reports.js';
+import type { BackfillDetails } from '../core/api/backfills.js';
 import type { Backfill } from '../core/api/tidemark.js';
 import { LiveProgress, PlainProgress } from './progress.js';
 import * as render from './render/index.js';

@@ -1,5 +1,5 @@
 import { InputError } from '../core/errors.js';
-import type { Plan } from '../core/api/reports.js';
+import type { Plan } from '../core/api/plans.js';
 import type { StartOptions } from '../core/api/request.js';
 import { plural } from '../core/text.js';
 import type { Backfill } from '../core/api/tidemark.js';

@@ -1,5 +1,5 @@
 import { MINUTE, SECOND } from '../core/time/duration.js';
-import type { BackfillDetails } from '../core/api/reports.js';
+import type { BackfillDetails } from '../core/api/backfills.js';
 import type { Output } from './output.js';
 import { activity, holdUp, progressBar, tally } from './render/progress.js';
 import { join, paint } from './text.js';

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { DeployReport } from '../core/api/reports.js';
+import type { DeployReport } from '../core/api/upkeep.js';
 import type { Config } from '../core/define/config.js';
 import type { Query } from '../core/define/context.js';
 import type { Pipeline } from '../core/define/pipeline.js';

@@ -1,5 +1,5 @@
 // Judges routine work from the database alone, so that it works when Temporal or the workers are down.
-import type { Problem } from '../core/api/reports.js';
+import type { Problem } from '../core/api/status.js';
 import type { Pipeline } from '../core/define/pipeline.js';
 import { expectations, findProblems, type Expectation } from '../core/plan/expectations.js';
 import type { LedgerView } from '../core/plan/ledger-view.js';

@@ -2,7 +2,7 @@
 // runs `deploy`, but it changes nothing that `deploy` has registered.
 import { isDeepStrictEqual } from 'node:util';
 import { applyMembers, askMembers, type MemberAnswer } from '../../activities/members.js';
-import type { DeployReport } from '../core/api/reports.js';
+import type { DeployReport } from '../core/api/upkeep.js';
 import type { Config } from '../core/define/config.js';
 import { shapeOf, type Pipeline } from '../core/define/pipeline.js';
 import { InputError } from '../core/errors.js';

@@ -1,5 +1,6 @@
 // What a worker says to the database on behalf of one attempt at a step.
-import type { PlanStage, RunRecord } from '../core/api/reports.js';
+import type { RunRecord } from '../core/api/backfills.js';
+import type { PlanStage } from '../core/api/plans.js';
 import type { Cause } from '../core/define/context.js';
 import { ledgerTargets, shapeOf, type Pipeline, type Shape } from '../core/define/pipeline.js';
 import { LIMITS } from '../core/limits.js';

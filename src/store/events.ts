@@ -1,4 +1,4 @@
-import type { EventRecord } from '../core/api/reports.js';
+import type { EventRecord } from '../core/api/backfills.js';
 import { iso } from '../core/text.js';
 import type { Db } from './database.js';
 

@@ -1,4 +1,5 @@
-import type { PruneReport, RunRecord, RunStatistics } from '../core/api/reports.js';
+import type { RunRecord } from '../core/api/backfills.js';
+import type { PruneReport, RunStatistics } from '../core/api/upkeep.js';
 import type { Db } from './database.js';
 
 export type RunRow = Omit<

@@ -1,5 +1,5 @@
 import type { RunCost } from '../core/plan/forecast.js';
-import type { BackfillDetails, BackfillSummary } from '../core/api/reports.js';
+import type { BackfillDetails, BackfillSummary } from '../core/api/backfills.js';
 import { BACKFILL_COLUMNS, type BackfillRow } from './backfills.js';
 import type { Db } from './database.js';
 

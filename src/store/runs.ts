@@ -1,6 +1,6 @@
 // Runs as a backfill's workflow sees them: stored from a plan, handed out by the page, and ended from outside.
 import { randomBytes } from 'node:crypto';
-import type { PlanStage } from '../core/api/reports.js';
+import type { PlanStage } from '../core/api/plans.js';
 import { labelOf } from '../core/define/members.js';
 import { endsOf } from '../core/plan/spans.js';
 import type { Period } from '../core/time/calendar.js';

@@ -1,4 +1,4 @@
-import type { BackfillStage, RunState } from '../core/api/reports.js';
+import type { BackfillStage, RunState } from '../core/api/backfills.js';
 import { groupBy } from '../core/group-by.js';
 import type { Db } from './database.js';
 

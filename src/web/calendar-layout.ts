@@ -1,6 +1,6 @@
 // Where each partition goes on a heat map. Keys are wall times already, so no zone comes into it.
 import { DAY } from '../core/time/duration.js';
-import type { PartitionStatus } from '../core/api/reports.js';
+import type { PartitionStatus } from '../core/api/status.js';
 import { floorTo, type Unit } from '../core/time/units.js';
 
 const WEEK = 7 * DAY;

@@ -1,6 +1,7 @@
 import { DateTime, Duration } from 'luxon';
 import { MINUTE, SECOND } from '../core/time/duration.js';
-import type { BackfillSummary, PartitionStatus, PipelineInfo } from '../core/api/reports.js';
+import type { BackfillSummary } from '../core/api/backfills.js';
+import type { PartitionStatus, PipelineInfo } from '../core/api/status.js';
 import { sumUp, type KeyStatus } from '../core/plan/roll-up.js';
 import { plural, withInstants } from '../core/text.js';
 

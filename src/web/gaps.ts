@@ -1,5 +1,5 @@
 // The partitions that the page offers to load. Those that are open, lost or beyond reloading are not among them.
-import type { PartitionStatus, PipelineStatus } from '../core/api/reports.js';
+import type { PartitionStatus, PipelineStatus } from '../core/api/status.js';
 import { isGap, type KeyStatus } from '../core/plan/roll-up.js';
 
 export const GAP_STATES = ['failed', 'missing', 'stale', 'partial'] as const;

@@ -1,5 +1,8 @@
 import { AggregatorRegistry, type Registry } from 'prom-client';
-import type { BackfillState, Problem, QuotaStatus, RunStatistics } from '../core/api/reports.js';
+import type { BackfillState } from '../core/api/backfills.js';
+import type { QuotaStatus } from '../core/api/quotas.js';
+import type { Problem } from '../core/api/status.js';
+import type { RunStatistics } from '../core/api/upkeep.js';
 import type { Tidemark } from '../core/api/tidemark.js';
 import { groupBy } from '../core/group-by.js';
 import { SECOND } from '../core/time/duration.js';

@@ -1,4 +1,4 @@
-import type { Plan, PlanStage } from '../core/api/reports.js';
+import type { Plan, PlanStage } from '../core/api/plans.js';
 
 /** In the order they run. */
 export function stagesOf(plan: Plan): PlanStage[] {

@@ -2,7 +2,7 @@
 import type { Context } from 'hono';
 import { createContext, useContext, type Child } from 'hono/jsx';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
-import type { Health } from '../core/api/reports.js';
+import type { Health } from '../core/api/upkeep.js';
 import type { Config } from '../core/define/config.js';
 
 export interface Setting {

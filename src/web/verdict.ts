@@ -1,5 +1,5 @@
 // How a pipeline is doing, in a few words, and how urgently that needs a look.
-import type { PartitionState } from '../core/api/reports.js';
+import type { PartitionState } from '../core/api/status.js';
 import { rollUp } from '../core/plan/roll-up.js';
 import { countGaps } from './gaps.js';
 import type { PipelineView } from './read/overview.js';

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Dependencies } from '../../activities/dependencies.js';
 import { followUpstreams } from '../../activities/follow-upstream.js';
 import { DAY, MINUTE } from '../core/time/duration.js';
-import type { Problem } from '../core/api/reports.js';
+import type { Problem } from '../core/api/status.js';
 import { plural, someOf } from '../core/text.js';
 import { describeError } from '../core/errors.js';
 import { raiseAlert, raisedAmong } from '../store/alerts.js';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { CheckReport, PipelineStatus } from '../../core/api/reports.js';
+import type { CheckReport, PipelineStatus } from '../../core/api/status.js';
 import type { Tidemark } from '../../core/api/tidemark.js';
 import { addCommand } from '../command.js';
 import { addRangeOptions, type RangeFlags } from '../input/selection.js';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { PipelineStatus } from '../../core/api/reports.js';
+import type { PipelineStatus } from '../../core/api/status.js';
 import type { Tidemark } from '../../core/api/tidemark.js';
 import { InputError } from '../../core/errors.js';
 import { addCommand } from '../command.js';

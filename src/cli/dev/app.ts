@@ -5,7 +5,7 @@ import { createRequire } from 'node:module';
 import { sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { describeError } from '../../core/errors.js';
-import type { DeployReport } from '../../core/api/reports.js';
+import type { DeployReport } from '../../core/api/upkeep.js';
 import { connect, startWorker } from '../../lazy.js';
 import { freePort } from '../../local/ports.js';
 import { DEFAULT_PORT, startStatusPage } from '../../web/server.js';

@@ -1,6 +1,6 @@
 import { on } from 'node:events';
 import { fileURLToPath } from 'node:url';
-import type { DeployReport } from '../../core/api/reports.js';
+import type { DeployReport } from '../../core/api/upkeep.js';
 import { startChild, type Child } from '../../local/index.js';
 import type { Env } from '../../project/settings.js';
 import type { AppMessage, ServeMessage } from './app.js';

@@ -1,4 +1,4 @@
-import type { BackfillDetails, BackfillSummary } from '../../core/api/reports.js';
+import type { BackfillDetails, BackfillSummary } from '../../core/api/backfills.js';
 import { groupBy } from '../../core/group-by.js';
 import { byteSize, plural } from '../../core/text.js';
 import { commandLine } from '../shell.js';

@@ -1,4 +1,4 @@
-import type { PartitionState, PartitionStatus } from '../../core/api/reports.js';
+import type { PartitionState, PartitionStatus } from '../../core/api/status.js';
 import { STATES_BY_URGENCY as STATES } from '../../core/plan/roll-up.js';
 import type { Unit } from '../../core/time/units.js';
 import { dim, join, text, type Text } from '../text.js';

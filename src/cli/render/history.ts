@@ -1,4 +1,4 @@
-import type { EventRecord, History, RunRecord } from '../../core/api/reports.js';
+import type { EventRecord, History, RunRecord } from '../../core/api/backfills.js';
 import { someOf } from '../../core/text.js';
 import { dim, join, red, type Text } from '../text.js';
 import { inState, paragraphs, paramsOf, table } from './layout.js';

@@ -1,4 +1,4 @@
-import type { SkippedPartition } from '../../core/api/reports.js';
+import type { SkippedPartition } from '../../core/api/plans.js';
 import { groupBy } from '../../core/group-by.js';
 import { someMembers } from '../../core/plan/roll-up.js';
 import { UNITS } from '../../core/time/units.js';

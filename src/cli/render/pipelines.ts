@@ -1,4 +1,5 @@
-import type { DeployReport, NextTick, PipelineInfo } from '../../core/api/reports.js';
+import type { NextTick, PipelineInfo } from '../../core/api/status.js';
+import type { DeployReport } from '../../core/api/upkeep.js';
 import { groupBy } from '../../core/group-by.js';
 import { commandLine, respell } from '../shell.js';
 import { bold, red, text, yellow, type Text } from '../text.js';

@@ -1,4 +1,4 @@
-import type { Forecast, Plan, PlanStage, QuotaForecast } from '../../core/api/reports.js';
+import type { Forecast, Plan, PlanStage, QuotaForecast } from '../../core/api/plans.js';
 import { plural, withInstants } from '../../core/text.js';
 import { bold, dim, text, yellow, type Text } from '../text.js';
 import { places, ranges, skipped } from './keys.js';

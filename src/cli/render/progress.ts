@@ -1,4 +1,4 @@
-import type { BackfillDetails, BackfillSummary } from '../../core/api/reports.js';
+import type { BackfillDetails, BackfillSummary } from '../../core/api/backfills.js';
 import { plural, someOf } from '../../core/text.js';
 import { commandLine } from '../shell.js';
 import { dim, join, red, yellow, type Text } from '../text.js';

@@ -1,11 +1,5 @@
-import type {
-  CheckReport,
-  Finding,
-  LedgerChange,
-  PipelineStatus,
-  PruneReport,
-  VerifyReport,
-} from '../../core/api/reports.js';
+import type { CheckReport, PipelineStatus } from '../../core/api/status.js';
+import type { Finding, LedgerChange, PruneReport, VerifyReport } from '../../core/api/upkeep.js';
 import { labelOf } from '../../core/define/members.js';
 import { groupBy } from '../../core/group-by.js';
 import { byteSize, plural, someOf, withInstants } from '../../core/text.js';

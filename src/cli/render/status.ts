@@ -1,4 +1,4 @@
-import type { PartitionStatus, PipelineStatus } from '../../core/api/reports.js';
+import type { PartitionStatus, PipelineStatus } from '../../core/api/status.js';
 import { isGap, rollUp, sumUp } from '../../core/plan/roll-up.js';
 import { plural } from '../../core/text.js';
 import { commandLine } from '../shell.js';

@@ -5,7 +5,7 @@ import type {
   BackfillList,
   BackfillState,
   BackfillSummary,
-} from '../../core/api/reports.js';
+} from '../../core/api/backfills.js';
 import type { Attribution } from '../../core/api/request.js';
 import { iso } from '../../core/text.js';
 import { workflowIds } from '../../protocol.js';

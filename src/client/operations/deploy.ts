@@ -1,7 +1,8 @@
 import { InputError } from '../../core/errors.js';
 import { parseParams } from '../../core/define/params.js';
 import type { Pipeline } from '../../core/define/pipeline.js';
-import type { DeployReport, PipelineInfo } from '../../core/api/reports.js';
+import type { PipelineInfo } from '../../core/api/status.js';
+import type { DeployReport } from '../../core/api/upkeep.js';
 import type { Attribution } from '../../core/api/request.js';
 import { nextTicks, scheduleWarnings } from '../../core/time/ticks.js';
 import { workflowIds } from '../../protocol.js';

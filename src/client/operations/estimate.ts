@@ -7,7 +7,7 @@ import {
 } from '../../core/plan/forecast.js';
 import { NO_MEMBER } from '../../core/define/members.js';
 import { budgetOf, uniqueQuotas } from '../../core/define/quota.js';
-import type { Forecast } from '../../core/api/reports.js';
+import type { Forecast } from '../../core/api/plans.js';
 import { unfinishedBackfills } from '../../store/backfills.js';
 import type { Db } from '../../store/database.js';
 import { unfinishedStages, recentCosts, type MemberBacklog } from '../../store/progress.js';

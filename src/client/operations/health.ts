@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Health } from '../../core/api/reports.js';
+import type { Health } from '../../core/api/upkeep.js';
 import { InputError, UnreachableError } from '../../core/errors.js';
 import { iso } from '../../core/text.js';
 import { SECOND } from '../../core/time/duration.js';

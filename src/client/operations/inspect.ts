@@ -3,7 +3,9 @@ import { blaming } from '../../core/errors.js';
 import { paramsJsonSchema } from '../../core/define/params.js';
 import { quotasOf, type Pipeline } from '../../core/define/pipeline.js';
 import { uniqueQuotas } from '../../core/define/quota.js';
-import type * as report from '../../core/api/reports.js';
+import type { History, RunRecord } from '../../core/api/backfills.js';
+import type { CheckReport, PipelineInfo, Problem } from '../../core/api/status.js';
+import type { PruneReport, RunStatistics } from '../../core/api/upkeep.js';
 import type { Attribution } from '../../core/api/request.js';
 import { iso, plural } from '../../core/text.js';
 import { commandToFill, deployedSchedule, nextTicks, type ScheduleState } from '../../core/time/ticks.js';
@@ -32,7 +34,7 @@ import { findLostSchedules } from './lost-schedules.js';
 const isoOrNull = (instant: number | null | undefined): string | null =>
   instant == null ? null : iso(instant);
 
-export async function list(project: Project): Promise<{ pipelines: report.PipelineInfo[] }> {
+export async function list(project: Project): Promise<{ pipelines: PipelineInfo[] }> {
   return { pipelines: await describePipelines(project, project.config.pipelines) };
 }
 
@@ -40,7 +42,7 @@ export async function list(project: Project): Promise<{ pipelines: report.Pipeli
 export async function describePipelines(
   project: Project,
   pipelines: readonly Pipeline[],
-): Promise<report.PipelineInfo[]> {
+): Promise<PipelineInfo[]> {
   const { db } = project;
   const now = await readClock(db);
   if ((await schemaVersion(db)) < SCHEMA_VERSION)
@@ -71,7 +73,7 @@ interface Deployment {
   loadedUntil?: number | undefined;
 }
 
-function describePipeline(pipeline: Pipeline, deployment: Deployment, now: number): report.PipelineInfo {
+function describePipeline(pipeline: Pipeline, deployment: Deployment, now: number): PipelineInfo {
   const { calendar, each } = pipeline;
   const { registration, members = [] } = deployment;
   const hasItsSchedule = pipeline.followsUpstream
@@ -104,11 +106,7 @@ function describePipeline(pipeline: Pipeline, deployment: Deployment, now: numbe
   };
 }
 
-function describeSchedule(
-  pipeline: Pipeline,
-  deployment: Deployment,
-  now: number,
-): report.PipelineInfo['schedule'] {
+function describeSchedule(pipeline: Pipeline, deployment: Deployment, now: number): PipelineInfo['schedule'] {
   const { zone, unit } = pipeline.calendar;
   if (pipeline.followsUpstream) {
     const paused = deployment.registration?.followsPaused ?? false;
@@ -130,7 +128,7 @@ export async function history(
   project: Project,
   given: Pipeline | string,
   { key: label, limit = 1000 }: { key?: string; limit?: number } = {},
-): Promise<report.History> {
+): Promise<History> {
   const { name, calendar, each } = project.pipeline(given);
   const { key, member } = each && label !== undefined ? parseLabel(label) : { key: label, member: undefined };
   if (key !== undefined) blaming('key', () => calendar.parse(key));
@@ -138,10 +136,10 @@ export async function history(
   const id = await project.id();
   const rows = await readRuns(db, name, { key, member }, limit);
   const files = await filesOfRuns(db, rows);
-  const runs = rows.map((row): report.RunRecord => {
+  const runs = rows.map((row): RunRecord => {
     const { uid, workflow, member, params, startedAt, endedAt, ...outcome } = row;
     const workflowId = workflowIds.run(id, workflow);
-    const record: report.RunRecord = {
+    const record: RunRecord = {
       id: `${id}-${uid}`,
       ...outcome,
       workflowId,
@@ -156,14 +154,14 @@ export async function history(
   return { pipeline: name, runs, events: await eventsOfPipeline(db, name, key, limit) };
 }
 
-export async function check(project: Project): Promise<report.CheckReport> {
+export async function check(project: Project): Promise<CheckReport> {
   const { pipelines } = project.config;
   const db = await project.deployedDb();
   const problems = await findAllProblems(db, pipelines);
   const overdue = new Set(problems.map(({ pipeline, key, member = '' }) => `${pipeline} ${key} ${member}`));
   for (const { pipeline, key, member, error } of await failedFollowUps(db)) {
     if (overdue.has(`${pipeline} ${key} ${member}`)) continue;
-    problems.push(withMember<report.Problem>({ pipeline, key, kind: 'failed', message: error }, member));
+    problems.push(withMember<Problem>({ pipeline, key, kind: 'failed', message: error }, member));
   }
   const fixes = [...groupBy(problems, ({ pipeline }) => pipeline)].flatMap(([name, own]) =>
     fixesFor(name, own),
@@ -176,14 +174,14 @@ export async function check(project: Project): Promise<report.CheckReport> {
   return { ok: problems.length === 0, problems, fixes };
 }
 
-function fixesFor(pipeline: string, problems: report.Problem[]): string[] {
+function fixesFor(pipeline: string, problems: Problem[]): string[] {
   const byFlags = groupBy(problems, ({ kind }) => (kind === 'stale' ? '--rerun' : '--missing --failed'));
   return [...byFlags].map(([flags, some]) =>
     commandToFill(pipeline, some.map(({ key }) => key).sort(), flags),
   );
 }
 
-export async function statistics(project: Project): Promise<report.RunStatistics> {
+export async function statistics(project: Project): Promise<RunStatistics> {
   const db = await project.deployedDb();
   return { workers: await countWorkers(db), pipelines: await readRunStatistics(db) };
 }
@@ -191,7 +189,7 @@ export async function statistics(project: Project): Promise<report.RunStatistics
 export async function prune(
   project: Project,
   options: Attribution & { olderThan: string; dryRun?: boolean },
-): Promise<report.PruneReport> {
+): Promise<PruneReport> {
   const age = blaming('olderThan', () => parseDuration(options.olderThan));
   const author = project.author(options);
   const db = await project.deployedDb();

@@ -1,4 +1,4 @@
-import type { PipelineStatus } from '../../core/api/reports.js';
+import type { PipelineStatus } from '../../core/api/status.js';
 import type { Pipeline } from '../../core/define/pipeline.js';
 import { groupBy } from '../../core/group-by.js';
 import { countStates, isSummable, periodsUntil, type Counts } from '../../core/plan/counts.js';

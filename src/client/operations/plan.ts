@@ -6,7 +6,7 @@ import { stageCost } from '../../core/plan/forecast.js';
 import { canonicalJson, parseParams, storableParams } from '../../core/define/params.js';
 import type { Pipeline } from '../../core/define/pipeline.js';
 import { Planner, type PlanSettings, type Wish } from '../../core/plan/planner.js';
-import type { Plan } from '../../core/api/reports.js';
+import type { Plan } from '../../core/api/plans.js';
 import type { PlanRequest, Selection } from '../../core/api/request.js';
 import { keptFor, refuseRewrite } from '../../core/plan/rewrites.js';
 import * as select from '../../core/plan/selection.js';

@@ -1,4 +1,5 @@
-import type { LedgerChange, SkippedPartition } from '../../core/api/reports.js';
+import type { SkippedPartition } from '../../core/api/plans.js';
+import type { LedgerChange } from '../../core/api/upkeep.js';
 import type { Attribution, Selection } from '../../core/api/request.js';
 import { labelOf, withMember } from '../../core/define/members.js';
 import type { Output, Pipeline } from '../../core/define/pipeline.js';

@@ -1,5 +1,5 @@
 import { InputError, UnreachableError } from '../../core/errors.js';
-import type { Plan, PlanStage } from '../../core/api/reports.js';
+import type { Plan, PlanStage } from '../../core/api/plans.js';
 import type { StartOptions } from '../../core/api/request.js';
 import { validate } from '../../core/validate.js';
 import { createBackfill, newBackfillId, stageOf } from '../../store/backfills.js';

@@ -1,4 +1,4 @@
-import type { MissedTick, PipelineStatus } from '../../core/api/reports.js';
+import type { MissedTick, PipelineStatus } from '../../core/api/status.js';
 import type { Selection } from '../../core/api/request.js';
 import type { Pipeline } from '../../core/define/pipeline.js';
 import { noCounts } from '../../core/plan/counts.js';

@@ -1,4 +1,4 @@
-import type { Finding, VerifyReport } from '../../core/api/reports.js';
+import type { Finding, VerifyReport } from '../../core/api/upkeep.js';
 import type { Selection } from '../../core/api/request.js';
 import { withMember } from '../../core/define/members.js';
 import type { Output, Pipeline } from '../../core/define/pipeline.js';

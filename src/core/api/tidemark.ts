@@ -1,6 +1,19 @@
 import type { Config } from '../define/config.js';
 import type { Pipeline } from '../define/pipeline.js';
-import type * as report from './reports.js';
+import type { BackfillDetails, BackfillList, BackfillStage, History } from './backfills.js';
+import type { LogLine, LogOptions, Logs } from './logs.js';
+import type { Plan } from './plans.js';
+import type { QuotaResumed, QuotaStatus } from './quotas.js';
+import type { CheckReport, PipelineInfo, PipelineStatus } from './status.js';
+import type { TryOptions, TryReport } from './try.js';
+import type {
+  DeployReport,
+  Health,
+  LedgerChange,
+  PruneReport,
+  RunStatistics,
+  VerifyReport,
+} from './upkeep.js';
 import type { Attribution, PlanRequest, Selection, StartOptions } from './request.js';
 import type { Diff, Rewrite } from './rewrites.js';
 import type { Timing } from '../timing.js';
@@ -17,26 +30,26 @@ export interface ConnectOptions {
 /** A handle on a backfill, a trigger or a tick's work. */
 export interface Backfill {
   readonly id: string;
-  show(): Promise<report.BackfillDetails>;
+  show(): Promise<BackfillDetails>;
   /** Its keys by state, for each of its pipelines in the order they run. */
-  stages(): Promise<report.BackfillStage[]>;
+  stages(): Promise<BackfillStage[]>;
   /** Yields its details about twice a second, until it ends or pauses itself. */
-  watch(options?: { signal?: AbortSignal }): AsyncIterable<report.BackfillDetails>;
+  watch(options?: { signal?: AbortSignal }): AsyncIterable<BackfillDetails>;
   /** The last value of `watch`. It resolves for a backfill that failed, too: look at `state`. */
-  result(): Promise<report.BackfillDetails>;
+  result(): Promise<BackfillDetails>;
   /** Running partitions finish. Waiting ones stop at once, and no more start. It works without Temporal. */
-  pause(options?: Attribution): Promise<report.BackfillDetails>;
-  resume(options?: Attribution): Promise<report.BackfillDetails>;
+  pause(options?: Attribution): Promise<BackfillDetails>;
+  resume(options?: Attribution): Promise<BackfillDetails>;
   /** Like `pause`, but for good. What is loaded stays. */
-  cancel(options?: Attribution): Promise<report.BackfillDetails>;
+  cancel(options?: Attribution): Promise<BackfillDetails>;
   /** Queues its failed and cancelled partitions again, under the same id, and resumes it. */
-  retry(options?: Attribution): Promise<report.BackfillDetails>;
+  retry(options?: Attribution): Promise<BackfillDetails>;
   /** Compares its rows with those that they replace, if it is held, or replaced, if those are kept. */
   diff(): Promise<Diff>;
   /** Applies what it holds, in one transaction. It passes over what someone else has written meanwhile. */
   publish(options?: Attribution & { dryRun?: boolean }): Promise<Rewrite>;
   /** Drops what it holds. */
-  discard(options?: Attribution): Promise<report.BackfillDetails>;
+  discard(options?: Attribution): Promise<BackfillDetails>;
   /** Puts back the rows that it replaced, in one transaction. It passes over what someone else has written since. */
   undo(options?: Attribution & { dryRun?: boolean }): Promise<Rewrite>;
 }
@@ -48,68 +61,62 @@ export interface Backfill {
 export interface Tidemark {
   readonly config: Config;
   /** Migrates, creates tables and brings schedules in line with the config. It starts no run. */
-  deploy(options?: Attribution & { dryRun?: boolean }): Promise<report.DeployReport>;
-  list(): Promise<{ pipelines: report.PipelineInfo[] }>;
+  deploy(options?: Attribution & { dryRun?: boolean }): Promise<DeployReport>;
+  list(): Promise<{ pipelines: PipelineInfo[] }>;
   /** Works out what a backfill would do. It changes nothing. */
-  plan(pipeline: Pipeline | string, request: PlanRequest): Promise<report.Plan>;
+  plan(pipeline: Pipeline | string, request: PlanRequest): Promise<Plan>;
   /** Plans a trigger: the selection, done or not; with none, the defaults, else the newest complete partition. */
-  planTrigger(pipeline: Pipeline | string, request?: PlanRequest): Promise<report.Plan>;
+  planTrigger(pipeline: Pipeline | string, request?: PlanRequest): Promise<Plan>;
   /** Runs exactly what a plan lists. */
-  start(plan: report.Plan, options?: StartOptions): Promise<Backfill>;
+  start(plan: Plan, options?: StartOptions): Promise<Backfill>;
   /** `planTrigger`, then `start`. */
   trigger(pipeline: Pipeline | string, request?: PlanRequest & StartOptions): Promise<Backfill>;
   /** Runs the steps in this process, and gives the rows without writing them. A step's failure is in the report. */
-  try(pipeline: Pipeline | string, key: string, options?: report.TryOptions): Promise<report.TryReport>;
+  try(pipeline: Pipeline | string, key: string, options?: TryOptions): Promise<TryReport>;
   backfill(id: string): Backfill;
   /** Those that have not ended, then the newest of the rest. The default `limit` is 50. */
-  backfills(options?: { pipeline?: string; active?: boolean; limit?: number }): Promise<report.BackfillList>;
-  pauseSchedule(pipeline: Pipeline | string, options?: Attribution): Promise<report.PipelineInfo>;
+  backfills(options?: { pipeline?: string; active?: boolean; limit?: number }): Promise<BackfillList>;
+  pauseSchedule(pipeline: Pipeline | string, options?: Attribution): Promise<PipelineInfo>;
   /** Starts nothing: what the pause passed over stays missing. */
-  resumeSchedule(pipeline: Pipeline | string, options?: Attribution): Promise<report.PipelineInfo>;
+  resumeSchedule(pipeline: Pipeline | string, options?: Attribution): Promise<PipelineInfo>;
   /** The range defaults to every complete or open partition, and is cut to those. */
   status(
     pipeline: Pipeline | string,
     range?: Pick<Selection, 'from' | 'to' | 'only'>,
-  ): Promise<report.PipelineStatus>;
+  ): Promise<PipelineStatus>;
   /** Every pipeline's status, quickly. Each counts all its partitions, and lists only its newest 21 keys. */
-  overview(): Promise<{ pipelines: report.PipelineStatus[] }>;
+  overview(): Promise<{ pipelines: PipelineStatus[] }>;
   /** The default `limit` is 1,000 runs and as many events. */
-  history(pipeline: Pipeline | string, options?: { key?: string; limit?: number }): Promise<report.History>;
+  history(pipeline: Pipeline | string, options?: { key?: string; limit?: number }): Promise<History>;
   /** What the steps logged, and why they were retried or failed. */
-  logs(pipeline: Pipeline | string, options?: report.LogOptions): Promise<report.Logs>;
+  logs(pipeline: Pipeline | string, options?: LogOptions): Promise<Logs>;
   /** Yields those lines, and then each new one until the signal is aborted. */
   followLogs(
     pipeline: Pipeline | string,
-    options?: report.LogOptions & { signal?: AbortSignal },
-  ): AsyncIterable<report.LogLine>;
-  quotas(): Promise<{ quotas: report.QuotaStatus[] }>;
+    options?: LogOptions & { signal?: AbortSignal },
+  ): AsyncIterable<LogLine>;
+  quotas(): Promise<{ quotas: QuotaStatus[] }>;
   /** Ends the pause that a quota's source asked for, for all or `only` these members. The limit still holds. */
-  resumeQuota(
-    name: string,
-    options?: Attribution & { only?: readonly string[] },
-  ): Promise<report.QuotaResumed>;
+  resumeQuota(name: string, options?: Attribution & { only?: readonly string[] }): Promise<QuotaResumed>;
   /** Finds overdue partitions, and failed or missing ones that a tick should have loaded. */
-  check(): Promise<report.CheckReport>;
+  check(): Promise<CheckReport>;
   /** Compares the tables with the ledger. The range defaults to the first to the last partition in either. */
-  verify(
-    pipeline: Pipeline | string,
-    range?: Pick<Selection, 'from' | 'to' | 'only'>,
-  ): Promise<report.VerifyReport>;
+  verify(pipeline: Pipeline | string, range?: Pick<Selection, 'from' | 'to' | 'only'>): Promise<VerifyReport>;
   /** Marks as done the selected partitions whose rows are already there and sound. */
   adopt(
     pipeline: Pipeline | string,
     request: Selection & Attribution & { dryRun?: boolean },
-  ): Promise<report.LedgerChange>;
+  ): Promise<LedgerChange>;
   /** Marks the selected partitions as stale. Their rows stay. */
   invalidate(
     pipeline: Pipeline | string,
     request: Selection & Attribution & { dryRun?: boolean },
-  ): Promise<report.LedgerChange>;
+  ): Promise<LedgerChange>;
   /** Deletes the record of work that ended longer ago than a duration. What is loaded stays known. */
-  prune(options: Attribution & { olderThan: string; dryRun?: boolean }): Promise<report.PruneReport>;
-  statistics(): Promise<report.RunStatistics>;
+  prune(options: Attribution & { olderThan: string; dryRun?: boolean }): Promise<PruneReport>;
+  statistics(): Promise<RunStatistics>;
   /** Waits a few seconds at most for Temporal. */
-  health(): Promise<report.Health>;
+  health(): Promise<Health>;
   close(): Promise<void>;
 }
 

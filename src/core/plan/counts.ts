@@ -1,5 +1,5 @@
 // A pipeline's counts by state, from sums and not key by key. `statusOf` is the rule, and a test holds this to it.
-import type { PartitionState } from '../api/reports.js';
+import type { PartitionState } from '../api/status.js';
 import type { Pipeline } from '../define/pipeline.js';
 import type { Calendar } from '../time/calendar.js';
 import { DAY, HOUR } from '../time/duration.js';

@@ -1,5 +1,5 @@
 // What routine work should have done by now, and where the ledger falls short of it.
-import type { Problem } from '../api/reports.js';
+import type { Problem } from '../api/status.js';
 import { withMember } from '../define/members.js';
 import type { Pipeline } from '../define/pipeline.js';
 import { iso } from '../text.js';

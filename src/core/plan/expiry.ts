@@ -1,4 +1,4 @@
-import type { Forecast, PlanStage } from '../api/reports.js';
+import type { Forecast, PlanStage } from '../api/plans.js';
 import { labelOf } from '../define/members.js';
 import { plural, someOf } from '../text.js';
 import type { Calendar } from '../time/calendar.js';

@@ -2,7 +2,7 @@ import { formatDuration, SECOND } from '../time/duration.js';
 import { quotasOf, type Pipeline } from '../define/pipeline.js';
 import { NO_MEMBER, withMember } from '../define/members.js';
 import { allowance, budgetOf, freesAt, uniqueQuotas, type Quota } from '../define/quota.js';
-import type { Forecast, QuotaForecast } from '../api/reports.js';
+import type { Forecast, QuotaForecast } from '../api/plans.js';
 import { iso } from '../text.js';
 
 /** What one run takes: requests in all, requests from each quota, and time in a slot. */

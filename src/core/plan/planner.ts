@@ -1,4 +1,4 @@
-import type { PlannedPartition, PlanStage } from '../api/reports.js';
+import type { PlannedPartition, PlanStage } from '../api/plans.js';
 import { withMember } from '../define/members.js';
 import type { Pipeline } from '../define/pipeline.js';
 import { isoOfBound } from '../time/units.js';

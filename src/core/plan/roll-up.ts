@@ -1,5 +1,5 @@
 // Sums up the members of a pipeline, for people: one line for a key, however many members it has.
-import type { PartitionState, PartitionStatus } from '../api/reports.js';
+import type { PartitionState, PartitionStatus } from '../api/status.js';
 import { groupBy } from '../group-by.js';
 import { someOf } from '../text.js';
 

@@ -1,5 +1,5 @@
 // What the engine loads by itself: at a tick, and after an upstream's live load.
-import type { PlanStage } from '../api/reports.js';
+import type { PlanStage } from '../api/plans.js';
 import type { Pipeline } from '../define/pipeline.js';
 import type { Period } from '../time/calendar.js';
 import { periodsOfTick, reloadsFrom, type Tick } from '../time/ticks.js';

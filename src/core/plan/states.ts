@@ -1,4 +1,4 @@
-import type { PartitionStatus } from '../api/reports.js';
+import type { PartitionStatus } from '../api/status.js';
 import { withMember } from '../define/members.js';
 import type { Calendar } from '../time/calendar.js';
 import { formatDuration } from '../time/duration.js';

@@ -2,7 +2,7 @@ import type { Calendar, Period, TimeRange } from './calendar.js';
 import { Cron } from './cron.js';
 import { formatDuration } from './duration.js';
 import type { Pipeline } from '../define/pipeline.js';
-import type { NextTick } from '../api/reports.js';
+import type { NextTick } from '../api/status.js';
 import { iso, plural } from '../text.js';
 
 /** A schedule as it is deployed, and how far its ticks have come. */

@@ -1,5 +1,5 @@
 import type { FC } from 'hono/jsx';
-import type { BackfillDetails, BackfillStage } from '../../core/api/reports.js';
+import type { BackfillDetails, BackfillStage } from '../../core/api/backfills.js';
 import { byteSize, plural } from '../../core/text.js';
 import { capitalize, elapsed, keyRange, keysOfBackfill, number, paths, relative } from '../format.js';
 import { Facts, Figure, Notice, Params, TemporalLink } from '../parts/basics.js';

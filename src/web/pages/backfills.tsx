@@ -1,5 +1,5 @@
 import type { FC } from 'hono/jsx';
-import type { BackfillSummary } from '../../core/api/reports.js';
+import type { BackfillSummary } from '../../core/api/backfills.js';
 import { paths } from '../format.js';
 import { Empty } from '../parts/basics.js';
 import { Card, Heading, Layout } from '../parts/layout.js';

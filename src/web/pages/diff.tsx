@@ -1,5 +1,5 @@
 import type { FC } from 'hono/jsx';
-import type { BackfillDetails } from '../../core/api/reports.js';
+import type { BackfillDetails } from '../../core/api/backfills.js';
 import type { Diff, PartitionDiff } from '../../core/api/rewrites.js';
 import { groupBy } from '../../core/group-by.js';
 import { largestFirst } from '../../core/plan/changes.js';

@@ -1,5 +1,6 @@
 import type { FC } from 'hono/jsx';
-import type { BackfillSummary, QuotaStatus } from '../../core/api/reports.js';
+import type { BackfillSummary } from '../../core/api/backfills.js';
+import type { QuotaStatus } from '../../core/api/quotas.js';
 import { rollUp } from '../../core/plan/roll-up.js';
 import { plural } from '../../core/text.js';
 import { calendarName, describePartition, number, paths } from '../format.js';

@@ -1,5 +1,6 @@
 import type { FC } from 'hono/jsx';
-import type { BackfillSummary, EventRecord, PipelineInfo, PipelineStatus } from '../../core/api/reports.js';
+import type { BackfillSummary, EventRecord } from '../../core/api/backfills.js';
+import type { PipelineInfo, PipelineStatus } from '../../core/api/status.js';
 import { memberName, rollUp } from '../../core/plan/roll-up.js';
 import { plural } from '../../core/text.js';
 import { pagesOf, type MapPage } from '../calendar-layout.js';

@@ -1,6 +1,6 @@
 import type { FC } from 'hono/jsx';
 import { InputError } from '../../core/errors.js';
-import type { PipelineInfo } from '../../core/api/reports.js';
+import type { PipelineInfo } from '../../core/api/status.js';
 import { PARAM_PREFIX, type Fields } from '../fields.js';
 import { calendarName, paths } from '../format.js';
 import { Empty, Notice } from '../parts/basics.js';

@@ -1,6 +1,7 @@
 import type { Child, FC, PropsWithChildren } from 'hono/jsx';
 import { LIMITS } from '../../core/limits.js';
-import type { BackfillState, PartitionState, RunState } from '../../core/api/reports.js';
+import type { BackfillState, RunState } from '../../core/api/backfills.js';
+import type { PartitionState } from '../../core/api/status.js';
 import { capitalize } from '../format.js';
 import { useSetting } from '../setting.js';
 

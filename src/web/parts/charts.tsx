@@ -1,6 +1,7 @@
 // Charts are SVG stretched to their box. Their labels are HTML, which doesn't stretch.
 import type { Child, FC, PropsWithChildren } from 'hono/jsx';
-import type { BackfillSummary, QuotaStatus } from '../../core/api/reports.js';
+import type { BackfillSummary } from '../../core/api/backfills.js';
+import type { QuotaStatus } from '../../core/api/quotas.js';
 import { dateTime, number } from '../format.js';
 import { useSetting } from '../setting.js';
 

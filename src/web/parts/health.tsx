@@ -1,6 +1,6 @@
 // The three things to know about a pipeline, as both the overview and its own page show them.
 import type { FC } from 'hono/jsx';
-import type { PipelineInfo } from '../../core/api/reports.js';
+import type { PipelineInfo } from '../../core/api/status.js';
 import { labelOf } from '../../core/define/members.js';
 import { someMembers } from '../../core/plan/roll-up.js';
 import { plural, someOf, truncate } from '../../core/text.js';

@@ -1,5 +1,5 @@
 import type { Child, FC } from 'hono/jsx';
-import type { PartitionState, PipelineStatus } from '../../core/api/reports.js';
+import type { PartitionState, PipelineStatus } from '../../core/api/status.js';
 import type { KeyStatus } from '../../core/plan/roll-up.js';
 import type { Unit } from '../../core/time/units.js';
 import { blocksOf, type Block, type MapPage } from '../calendar-layout.js';

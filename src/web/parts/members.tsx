@@ -1,5 +1,5 @@
 import type { FC } from 'hono/jsx';
-import type { PartitionStatus, PipelineInfo } from '../../core/api/reports.js';
+import type { PartitionStatus, PipelineInfo } from '../../core/api/status.js';
 import { groupBy } from '../../core/group-by.js';
 import { memberName, STATES_BY_URGENCY } from '../../core/plan/roll-up.js';
 import { listIn } from '../fields.js';

@@ -1,6 +1,6 @@
 import type { FC } from 'hono/jsx';
 import type { Period } from '../../core/time/calendar.js';
-import type { RunRecord } from '../../core/api/reports.js';
+import type { RunRecord } from '../../core/api/backfills.js';
 import type { FileRead } from '../../core/define/target.js';
 import { sumUp, type KeyStatus } from '../../core/plan/roll-up.js';
 import { iso, plural } from '../../core/text.js';

@@ -1,6 +1,6 @@
 import type { FC } from 'hono/jsx';
 import { LIMITS } from '../../core/limits.js';
-import type { Plan, PlanStage, QuotaForecast } from '../../core/api/reports.js';
+import type { Plan, PlanStage, QuotaForecast } from '../../core/api/plans.js';
 import { groupBy } from '../../core/group-by.js';
 import { memberName, someMembers } from '../../core/plan/roll-up.js';
 import { plural, someOf } from '../../core/text.js';

@@ -1,5 +1,5 @@
 import type { FC } from 'hono/jsx';
-import type { BackfillSummary, EventRecord } from '../../core/api/reports.js';
+import type { BackfillSummary, EventRecord } from '../../core/api/backfills.js';
 import { byteSize } from '../../core/text.js';
 import { capitalize, keysOfBackfill, number, paths } from '../format.js';
 import { Badge, Empty } from './basics.js';

@@ -1,6 +1,6 @@
 // The runs of a backfill that need a look: those under way, and those that failed.
 import type { FC } from 'hono/jsx';
-import type { BackfillDetails } from '../../core/api/reports.js';
+import type { BackfillDetails } from '../../core/api/backfills.js';
 import { groupBy } from '../../core/group-by.js';
 import { memberName } from '../../core/plan/roll-up.js';
 import { keyRange, number, paths } from '../format.js';

@@ -1,5 +1,5 @@
 import type { FC } from 'hono/jsx';
-import type { BackfillStage } from '../../core/api/reports.js';
+import type { BackfillStage } from '../../core/api/backfills.js';
 import { someMembers } from '../../core/plan/roll-up.js';
 import { plural } from '../../core/text.js';
 import { keyRange, number, paths } from '../format.js';

@@ -1,6 +1,6 @@
 // The sections of the start form.
 import type { FC } from 'hono/jsx';
-import type { PipelineInfo } from '../../core/api/reports.js';
+import type { PipelineInfo } from '../../core/api/status.js';
 import { plural, someOf } from '../../core/text.js';
 import { Checkbox, Text, TextArea, type Form } from './inputs.js';
 

@@ -1,5 +1,5 @@
 import type { FC } from 'hono/jsx';
-import type { BackfillDetails } from '../../core/api/reports.js';
+import type { BackfillDetails } from '../../core/api/backfills.js';
 import { plural } from '../../core/text.js';
 import { Action } from './basics.js';
 import { hasEnded } from './records.js';

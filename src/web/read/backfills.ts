@@ -1,4 +1,4 @@
-import type { BackfillSummary } from '../../core/api/reports.js';
+import type { BackfillSummary } from '../../core/api/backfills.js';
 import type { Tidemark } from '../../core/api/tidemark.js';
 
 const ENDED_SHOWN = 8;

@@ -1,4 +1,4 @@
-import type { Health } from '../../core/api/reports.js';
+import type { Health } from '../../core/api/upkeep.js';
 import type { Tidemark } from '../../core/api/tidemark.js';
 
 /** A Temporal that is frozen takes seconds to be found so. While it is down, pages don't wait for the next try. */

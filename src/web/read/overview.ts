@@ -1,5 +1,5 @@
 // Everything that the overview and the metrics know of pipelines is read here.
-import type { PipelineInfo, PipelineStatus, Problem } from '../../core/api/reports.js';
+import type { PipelineInfo, PipelineStatus, Problem } from '../../core/api/status.js';
 import type { Tidemark } from '../../core/api/tidemark.js';
 import { groupBy } from '../../core/group-by.js';
 

@@ -1,4 +1,4 @@
-import type { PipelineInfo, PipelineStatus } from '../../core/api/reports.js';
+import type { PipelineInfo, PipelineStatus } from '../../core/api/status.js';
 import type { Tidemark } from '../../core/api/tidemark.js';
 import { findPipeline } from '../../core/define/config.js';
 import { SECOND } from '../../core/time/duration.js';

@@ -1,6 +1,6 @@
 import { Hono } from 'hono';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
-import type { PipelineInfo } from '../../core/api/reports.js';
+import type { PipelineInfo } from '../../core/api/status.js';
 import type { Tidemark } from '../../core/api/tidemark.js';
 import { findPipeline } from '../../core/define/config.js';
 import { labelOf } from '../../core/define/members.js';

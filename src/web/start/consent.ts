@@ -1,7 +1,7 @@
 // What someone agrees to by confirming a plan. The form carries it, so the server remembers nothing.
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
-import type { Plan, PlanStage } from '../../core/api/reports.js';
+import type { Plan, PlanStage } from '../../core/api/plans.js';
 import { rangesOf, stagesOf } from '../plans.js';
 import type { Asked } from './request.js';
 

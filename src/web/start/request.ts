@@ -1,5 +1,6 @@
 // Turns the start form into a request, and that into a plan.
-import type { PipelineInfo, Plan } from '../../core/api/reports.js';
+import type { Plan } from '../../core/api/plans.js';
+import type { PipelineInfo } from '../../core/api/status.js';
 import type { PlanRequest } from '../../core/api/request.js';
 import type { Tidemark } from '../../core/api/tidemark.js';
 import { labelOf } from '../../core/define/members.js';

@@ -1,6 +1,7 @@
 // Previews the start form's plan, and starts it once it is confirmed.
 import { randomBytes } from 'node:crypto';
-import type { PipelineInfo, Plan } from '../../core/api/reports.js';
+import type { Plan } from '../../core/api/plans.js';
+import type { PipelineInfo } from '../../core/api/status.js';
 import type { Tidemark } from '../../core/api/tidemark.js';
 import { findPipeline } from '../../core/define/config.js';
 import { paramFaults } from '../../core/define/params.js';

@@ -1,0 +1,127 @@
+// Backfills, their runs, and the record of both.
+import type { Cause } from '../define/context.js';
+import type { FileRead } from '../define/target.js';
+import type { Shelved } from './rewrites.js';
+
+export type BackfillState =
+  'scheduled' | 'running' | 'waiting' | 'paused' | 'held' | 'done' | 'failed' | 'cancelled';
+
+export type RunState = 'pending' | 'running' | 'waiting' | 'done' | 'failed' | 'cancelled';
+
+export interface BackfillSummary {
+  id: string;
+  pipeline: string;
+  cause: Cause;
+  state: BackfillState;
+  total: number;
+  done: number;
+  failed: { pipeline: string; key: string; member?: string; error: string }[];
+  running: number;
+  cancelled: number;
+  /** Of `done`: those that overwrote an earlier load, and those whose rows then differed. */
+  reloaded: number;
+  changed: number;
+  requests: number;
+  /** The oldest and newest key of its own pipeline. */
+  first: string | null;
+  last: string | null;
+  /** Some partitions between those two are not part of it. */
+  hasGaps: boolean;
+  /** Why nothing is running, such as "waiting for billing_api", and until when if that is known. */
+  waiting: { why: string; until: string | null } | null;
+  /** Why it paused itself, if it did. */
+  pausedItself: string | null;
+  /** It was cancelled, and its running partitions have yet to end. */
+  cancelling: boolean;
+  /** It was started with `hold`. */
+  hold: boolean;
+  /** What was done with its rows afterwards. The state of one that was discarded is `cancelled`. */
+  fate: 'published' | 'discarded' | 'undone' | null;
+  shelved: Shelved | null;
+  actor: string;
+  reason: string | null;
+  params: Record<string, unknown>;
+  createdAt: string;
+  startsAt: string;
+  endedAt: string | null;
+  workflowId: string;
+  /** Its page in the Temporal UI, if that address is known. */
+  url: string | null;
+}
+
+export interface BackfillList {
+  backfills: BackfillSummary[];
+  /** How many of the project's workers are alive. */
+  workers: number;
+}
+
+export interface BackfillDetails extends BackfillSummary {
+  /** A fresh estimate. Null once it has ended, and while it is paused. */
+  finishesAt: string | null;
+  /** How many of the project's workers are alive. */
+  workers: number;
+  /** The runs that have started and not ended. `key` is a span's first, and `last` is set if it has more. */
+  active: {
+    pipeline: string;
+    key: string;
+    last?: string;
+    member?: string;
+    state: RunState;
+    step: string | null;
+    why: string | null;
+  }[];
+  /** What its plan skipped: a count for each reason. */
+  skipped: { why: string; count: number }[];
+  events: EventRecord[];
+}
+
+/** One pipeline's part of a backfill: its partitions by state, with neighbours folded into ranges. */
+export interface BackfillStage {
+  pipeline: string;
+  states: { state: RunState; count: number; ranges: { first: string; last: string }[]; members: string[] }[];
+}
+
+/** One partition of a run. The partitions of a span share its `id`, and its first has its `requests`. */
+export interface RunRecord {
+  id: string;
+  key: string;
+  /** Set for a pipeline with `each`. */
+  member?: string;
+  backfill: string;
+  cause: Cause;
+  actor: string;
+  reason: string | null;
+  state: RunState;
+  /** `shared`: another run loaded the partition after this one was planned. */
+  result: 'loaded' | 'changed' | 'unchanged' | 'shared' | null;
+  rows: number | null;
+  requests: number;
+  version: number | null;
+  params: Record<string, unknown>;
+  /** Set if it wrote rows from files. For a span, they are those of all its partitions. */
+  files?: FileRead[];
+  /** Why it failed; for one that waits, why it does. */
+  error: string | null;
+  startedAt: string | null;
+  endedAt: string | null;
+  workflowId: string;
+  url: string | null;
+}
+
+/** Something that a person or the engine did, other than a run. */
+export interface EventRecord {
+  at: string;
+  actor: string;
+  action: string;
+  pipeline: string | null;
+  backfill: string | null;
+  reason: string | null;
+  detail: string | null;
+}
+
+/** Newest first. */
+export interface History {
+  pipeline: string;
+  runs: RunRecord[];
+  events: EventRecord[];
+}

@@ -1,0 +1,102 @@
+// What a backfill would do, and what it would cost.
+import type { Cause } from '../define/context.js';
+import type { Unit } from '../time/units.js';
+
+export interface PlannedPartition {
+  key: string;
+  /** Set for a pipeline with `each`. */
+  member?: string;
+  start: string;
+  end: string;
+  /** The token of the load that this one overwrites, if there is one. */
+  replaces: number | null;
+}
+
+/** One run of a plan: the keys of its oldest and newest partition. */
+export interface PlannedSpan {
+  first: string;
+  last: string;
+  member?: string;
+}
+
+export interface SkippedPartition {
+  key: string;
+  /** Set for a pipeline with `each`. */
+  member?: string;
+  why: string;
+}
+
+/** One pipeline's part of a plan. */
+export interface PlanStage {
+  pipeline: string;
+  unit: Unit;
+  zone: string;
+  concurrency: number;
+  params: Record<string, unknown>;
+  /** In the order they will start. */
+  run: PlannedPartition[];
+  /** The runs that will load them, in the order they will start. */
+  spans: PlannedSpan[];
+  /** The most partitions to a run. */
+  batch: number;
+  /**
+   * What spares a partition its load when its turn comes. `read`: another run has read it since this request.
+   * `load`: another run has loaded it since this plan. `done`: it turns out to be done.
+   */
+  need: 'read' | 'load' | 'done';
+  /** The pipeline's version. A worker with an older one won't do this work. */
+  version: number;
+  skipped: SkippedPartition[];
+  /** How many of `run` are loaded already. */
+  overwrites: number;
+  /** Selected keys that were loaded with other params. */
+  otherParams: string[];
+}
+
+/** With `perMember`, the figures are those of `member`, whose budget takes the longest. */
+export interface QuotaForecast {
+  name: string;
+  limit: number;
+  per: string;
+  reserve: number;
+  perMember: boolean;
+  member?: string;
+  /** What this work could use right now. */
+  left: number;
+  requests: number;
+  /** This work's requests, window by window: the first 100 of `windowCount`. */
+  windows: { start: string; requests: number }[];
+  windowCount: number;
+}
+
+export interface Forecast {
+  requests: number;
+  /** From the ledger's recent runs, from the pipeline's `estimate`, or one request for each step with a quota. */
+  requestsFrom: 'history' | 'estimate' | 'assumed';
+  quotas: QuotaForecast[];
+  /** Other backfills that compete for the same slots or quota. */
+  queue: { id: string; pipeline: string; remaining: number }[];
+  finishesAt: string;
+}
+
+/** What a backfill would do. Its own stage fields are those of the pipeline that was asked for. */
+export interface Plan extends PlanStage, Forecast {
+  cause: Cause;
+  /** What `upstream` added. These run first, in order. */
+  upstream: PlanStage[];
+  /** What `downstream` added. These run last, in order. */
+  downstream: PlanStage[];
+  /** Partitions to run, over all stages. */
+  total: number;
+  /** A sentence each, such as that some partitions will expire before their turn. */
+  warnings: string[];
+  /** It would change no table until it is published. */
+  hold: boolean;
+  /** What the request asked for. */
+  keep: string | null;
+  /** Whether `undo` could take it back, and for how long. */
+  undoable: boolean;
+  keptFor: string | null;
+  /** When it would start, if not at once. */
+  at: string | null;
+}

@@ -1,0 +1,108 @@
+// Pipelines, and the states of their partitions.
+import type { Unit } from '../time/units.js';
+
+export type PartitionState =
+  'done' | 'running' | 'waiting' | 'failed' | 'missing' | 'stale' | 'partial' | 'lost';
+
+export interface NextTick {
+  at: string;
+  /** The keys that it will load, unless they are done by then. */
+  loads: string[];
+}
+
+export interface PipelineInfo {
+  name: string;
+  unit: Unit;
+  zone: string;
+  since: string;
+  newestComplete: string | null;
+  concurrency: number;
+  version: number;
+  deadline: string | null;
+  defaultPartitions: string[] | null;
+  after: string[];
+  afterPrevious: boolean;
+  batch: number | null;
+  /** The dimension of `each`, and its members as they are deployed. */
+  each: { dimension: string; members: string[] } | null;
+  open: boolean;
+  snapshot: boolean;
+  availableFor: string | null;
+  steps: string[];
+  targets: string[];
+  quotas: string[];
+  /** The JSON Schema of its params. */
+  params: Record<string, unknown> | null;
+  deployed: boolean;
+  /** For `schedule: 'upstream'`, that word stands for the cron. */
+  schedule: {
+    cron: string;
+    zone: string;
+    catchupWindow: string;
+    paused: boolean;
+    next: NextTick[];
+    /** Temporal no longer has it. `deploy` creates it again. */
+    lost?: true;
+  } | null;
+}
+
+export interface PartitionStatus {
+  key: string;
+  /** Set for a pipeline with `each`. */
+  member?: string;
+  state: PartitionState;
+  /** Committed rows, over all its tables. Null if there are none to count. */
+  rows: number | null;
+  /** Why it is stale, partial, lost or waiting. */
+  why?: string;
+  /** It is stale or partial, and the source no longer has it. */
+  beyondReloading?: true;
+  /** It has rows, and a run that would replace them waits for this. */
+  reloadWaits?: string;
+  /** Set when its latest run failed, even if older rows keep it `done`. */
+  error?: string;
+}
+
+export interface PipelineStatus {
+  pipeline: string;
+  unit: Unit;
+  zone: string;
+  counts: Record<PartitionState, number>;
+  /** Oldest first. */
+  partitions: PartitionStatus[];
+  /** The newest partition in the range that has been loaded. */
+  newestLoaded: { key: string; end: string } | null;
+  /** The newest partition whose deadline has passed; with no deadline, the newest complete one. */
+  due: { key: string; at: string; loaded: boolean } | null;
+  /** With `open`: the oldest key that is not complete. */
+  openFrom: string | null;
+  /** Set while some of its runs wait for a worker with the deployed definition: what they say. */
+  noWorker: string | null;
+  /** The latest ones, while their partitions are still missing. */
+  missedTicks: MissedTick[];
+}
+
+export interface MissedTick {
+  at: string;
+  from: string;
+  to: string;
+  /** The command that fills the gap. */
+  fix: string;
+}
+
+export interface Problem {
+  pipeline: string;
+  key: string;
+  /** Set for a pipeline with `each`. */
+  member?: string;
+  /** `stale`: a tick should have loaded it again, and didn't. `schedule_lost` has an empty key. */
+  kind: 'overdue' | 'failed' | 'missing' | 'stale' | 'partial' | 'schedule_lost';
+  message: string;
+}
+
+export interface CheckReport {
+  ok: boolean;
+  problems: Problem[];
+  /** Commands that would mend them. */
+  fixes: string[];
+}

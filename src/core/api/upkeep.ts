@@ -1,0 +1,71 @@
+// Deploying, repairing, pruning and monitoring.
+import type { SkippedPartition } from './plans.js';
+import type { NextTick } from './status.js';
+
+export interface Finding {
+  key: string;
+  /** Set for a pipeline with `each`. */
+  member?: string;
+  target: string;
+  /** `changed`: the rows differ from the ledger's record. `unrecorded`: rows that the ledger doesn't know. */
+  kind: 'duplicates' | 'gap' | 'changed' | 'unrecorded';
+  message: string;
+}
+
+export interface VerifyReport {
+  pipeline: string;
+  ok: boolean;
+  /** How many partitions were compared. */
+  checked: number;
+  findings: Finding[];
+}
+
+/** What `adopt` or `invalidate` did, or would do. */
+export interface LedgerChange {
+  pipeline: string;
+  keys: string[];
+  /** With `each`: the same, with each key's member. */
+  partitions?: { key: string; member: string }[];
+  skipped: SkippedPartition[];
+}
+
+export interface DeployReport {
+  project: string;
+  dryRun: boolean;
+  /** A sentence each. Empty if everything was in line. */
+  changes: string[];
+  warnings: string[];
+  schedules: { pipeline: string; paused: boolean; next: NextTick[] }[];
+}
+
+export interface PruneReport {
+  before: string;
+  backfills: number;
+  runs: number;
+  events: number;
+  /** The held and kept rows that remain. Their backfills stay on record. */
+  shelved: { backfills: number; bytes: number };
+}
+
+/** Whether work can go on. */
+export interface Health {
+  /** Whether Temporal answers. */
+  temporal: boolean;
+  /** How many of the project's workers are alive. */
+  workers: number;
+  /** When a deploy last changed anything. */
+  deployedAt: string | null;
+}
+
+/** Figures for monitoring, over the runs that the ledger holds. */
+export interface RunStatistics {
+  workers: number;
+  pipelines: {
+    pipeline: string;
+    state: 'done' | 'failed';
+    count: number;
+    seconds: number;
+    /** How many took at most this many seconds. */
+    buckets: { seconds: number; count: number }[];
+  }[];
+}
