@@ -1,6 +1,6 @@
-// Runs the code of docs/recipes.md, with only its source's address and its polling interval changed.
+// Runs the code of docs/recipes.md, with only its addresses and its polling interval changed.
 import { randomUUID } from 'node:crypto';
-import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { DateTime } from 'luxon';
@@ -19,11 +19,57 @@ async function startRecipe(title: string, handler: Parameters<typeof startSource
   onTestFinished(() => rmSync(folder, { recursive: true }));
   writeFileSync(
     `${folder}/recipe.ts`,
-    code.replaceAll('https://api.example', source.url).replace("'30s'", "'100ms'"),
+    code
+      .replaceAll('https://api.example', source.url)
+      .replaceAll('s3://', `${folder}/`)
+      .replace("'30s'", "'100ms'"),
   );
   const project = await startProject(Object.values(await import(`${folder}/recipe.ts`)));
-  return { project, source };
+  return { project, source, folder };
 }
+
+test('a folder of compressed files', async () => {
+  const { project, folder } = await startRecipe('A folder of compressed files', () => []);
+  const day = `${folder}/vendor/2025-01-01`;
+  const load = async () => (await (await project.backfill('stock', days(1))).result()).state;
+  mkdirSync(day, { recursive: true });
+  for (const sku of ['a', 'b']) writeFileSync(`${day}/${sku}.csv.gz`, gzipSync(`sku,price\n${sku},1.5\n`));
+  expect(await load()).toBe('failed');
+  writeFileSync(`${day}/_SUCCESS`, '');
+  expect(await load()).toBe('done');
+  expect(await project.query('select sku from prices order by sku')).toEqual([{ sku: 'a' }, { sku: 'b' }]);
+});
+
+test('Parquet in a bucket', async () => {
+  const { project, folder } = await startRecipe('Parquet in a bucket', () => ({ page: '/', visits: 12 }));
+  await (await project.backfill('visits', days(1))).result();
+  expect(existsSync(`${folder}/lake/visits/day=2025-01-01/data.parquet`)).toBe(true);
+});
+
+test('the same job for each site', async () => {
+  const { project } = await startRecipe(
+    'The same job for each site',
+    ({ path }) => new Response(`bikes\n${path.startsWith('/north/') ? 1 : 2}\n`),
+  );
+  await (await project.backfill('traffic', days(1))).result();
+  expect(await project.query('select site, bikes from counts order by site')).toEqual([
+    { site: 'north', bikes: 1 },
+    { site: 'south', bikes: 2 },
+  ]);
+});
+
+test('many days in one request', async () => {
+  const { project, source } = await startRecipe(
+    'Many days in one request',
+    ({ query: { from, to } }) => new Response(`day,sessions\n${from},1\n${to},2\n`),
+  );
+  await (await project.backfill('sessions', days(31))).result();
+  expect(await project.query('table sessions order by day')).toEqual([
+    { day: '2025-01-01', sessions: 1 },
+    { day: '2025-01-31', sessions: 2 },
+  ]);
+  expect(source.log).toHaveLength(1);
+});
 
 test('this month so far', async () => {
   const { project } = await startRecipe(
