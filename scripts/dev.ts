@@ -9,6 +9,6 @@ if (!process.env.BILLING_API_URL && !process.env.BILLING_API_KEY) {
   const sandbox = await startSandbox(billingApi);
   Object.assign(process.env, sandbox.env);
   console.error(`Billing data is made up, and comes from the sandbox at ${sandbox.url}.`);
-  process.argv.push('--share', 'BILLING_API_URL', 'BILLING_API_KEY', 'BILLING_QUOTA');
+  process.argv.push('--share', ...Object.keys(sandbox.env), 'BILLING_QUOTA');
 }
 await runOnExamples('dev');

@@ -43,10 +43,9 @@ export interface TestRun {
   logs: { level: string; message: string; fields?: Record<string, unknown> }[];
 }
 
-const callback = z.custom((value) => typeof value === 'function', 'Expected a function').optional();
 const testOptions = v.options({
-  fetch: callback,
-  query: callback,
+  fetch: v.callback().optional(),
+  query: v.callback().optional(),
   database: z.string().optional(),
   params: z.looseObject({}).optional(),
   cause: z.enum(['schedule', 'trigger', 'backfill']).optional(),

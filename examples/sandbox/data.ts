@@ -36,11 +36,16 @@ export function seededDay(midnight: number): Transaction[] {
     const roll = dice(id);
     const { category, type, scale } = pick(KINDS, roll());
     const amount = Math.round((900 + roll() ** 2 * 24_000) * scale);
-    const fee = category === 'charge' ? Math.round(amount * 0.029) + 30 : category === 'dispute' ? 1500 : 0;
+    const fee = feeOn(category, amount);
     const created = midnight + Math.floor(roll() * DAY_SECONDS);
     const { currency } = pick(CURRENCIES, roll());
     return { id, created, currency, type, reporting_category: category, amount, fee, net: amount - fee };
   });
+}
+
+function feeOn(category: string, amount: number): number {
+  if (category === 'charge') return Math.round(amount * 0.029) + 30;
+  return category === 'dispute' ? 1500 : 0;
 }
 
 export function seededSpend(account: string, day: string): Spend[] {

@@ -49,6 +49,10 @@ export function madeBy<T extends { kind: string }>(kind: T['kind'], expected: st
   return z.custom<T>((value) => (value as T | undefined)?.kind === kind, `Expected ${expected}`);
 }
 
+export function callback<T>(): z.ZodType<T> {
+  return z.custom<T>((value) => typeof value === 'function', 'Expected a function');
+}
+
 export const name = z
   .string()
   .regex(/^[A-Za-z_][\w-]{0,62}$/, 'Expected up to 63 letters, digits, _ or -, not starting with a digit');

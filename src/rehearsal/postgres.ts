@@ -1,11 +1,14 @@
+import type { TriedTable } from '../core/api/try.js';
+import type { Query } from '../core/define/context.js';
+import { columnNames } from '../core/define/table.js';
 import { idents } from '../core/sql-text.js';
 import type { Db } from '../store/database.js';
-import type { Rehearsal, RehearsalOptions } from '../targets/phases/rehearse.js';
-import type { SpanWrite } from '../targets/phases/span-write.js';
+import { logDropped } from '../targets/phases/span-write.js';
 import type { SpanLoad, Spooled } from '../targets/phases/spool.js';
+import { spanWriteOf, writeInPlace } from '../targets/phases/write.js';
 import { relationOf, rowsIn } from '../targets/postgres/catalog.js';
-import { mergeSpan } from '../targets/postgres/merge.js';
-import { replaceSpan } from '../targets/postgres/replace.js';
+import { isRefusal } from '../targets/postgres/refusal.js';
+import type { RehearsalOptions } from './local.js';
 
 /** A rehearsal gives way to a run that is writing the same rows. */
 const LOCK_TIMEOUT = '3s';
@@ -17,52 +20,52 @@ const LOCK_TIMEOUT = '3s';
 export function rehearseInPostgres(
   db: Db,
   spooled: Spooled[],
-  { pipeline, span, signal, log }: SpanLoad,
+  load: SpanLoad,
   { limit }: RehearsalOptions,
-): Promise<Map<Spooled, Rehearsal>> {
-  const { unit } = pipeline.calendar;
+): Promise<Map<Spooled, TriedTable>> {
+  const { pipeline, span, signal, log } = load;
   return db.transaction(
     async ({ plainQuery: query, copy }) => {
       await query(`select set_config('lock_timeout', $1, true)`, [LOCK_TIMEOUT]);
-      const rehearsals = new Map<Spooled, Rehearsal>();
+      const transaction = { query: outlivingRefusals(query), copy, afterCommit: () => {} };
+      const tables = new Map<Spooled, TriedTable>();
       for (const part of spooled) {
-        const { output, scope, routing, rows, routed } = part;
-        const { target, merge, checks, allowEmpty } = output;
+        const { target, scope, merge } = part.output;
         // It may not have been deployed yet.
         await target.prepare({
-          unit,
-          scope: output.scope,
+          unit: pipeline.calendar.unit,
+          scope,
           dimension: pipeline.each?.dimension,
           mergeBy: merge?.by,
           dryRun: false,
           query,
           warn: log.warn,
         });
-
-        const write: SpanWrite = {
-          unit,
-          partitions: span,
-          scope,
-          routing,
-          rows: routed?.of(span) ?? rows,
-          checks,
-          allowEmpty,
-          transaction: { query, copy, afterCommit: () => {} },
-          signal,
-        };
-        const { failures } = await (merge ? mergeSpan(target, merge, write) : replaceSpan(target, write));
-
+        const write = spanWriteOf(part, span, load, { transaction });
+        const { failures, dropped } = await writeInPlace(target, part.output, write);
+        logDropped(log, target.name, part.routed?.dropped ?? dropped);
         const written = rowsIn(target, relationOf(target), write);
-        const columns = idents([target.partitionColumn, ...target.columns.map(({ name }) => name)]);
         const [counted] = await query<{ count: string }>(`select count(*) from ${written}`);
-        rehearsals.set(part, {
+        tables.set(part, {
+          name: target.name,
           rowCount: Number(counted!.count),
-          rows: await query(`select ${columns} from ${written} limit $1`, [limit]),
+          rows: await query(`select ${idents(columnNames(target))} from ${written} limit $1`, [limit]),
           failures: [...failures.values()],
         });
       }
-      return rehearsals;
+      return tables;
     },
     { rollBack: true, signal },
   );
+}
+
+/** A check whose SQL is wrong would end the transaction, in which the rows are still to be read. */
+function outlivingRefusals(query: Query): Query {
+  return async <Row>(text: string, values?: readonly unknown[]) => {
+    await query('savepoint tidemark_statement');
+    return query<Row>(text, values).catch(async (error: unknown) => {
+      if (isRefusal(error)) await query('rollback to savepoint tidemark_statement');
+      throw error;
+    });
+  };
 }

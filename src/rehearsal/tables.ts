@@ -6,8 +6,8 @@ import type { TriedTable } from '../core/api/try.js';
 import { builtInOf } from '../core/define/built-in.js';
 import { InputError } from '../core/errors.js';
 import type { Db } from '../store/database.js';
-import { rehearse, type RehearsalOptions } from '../targets/phases/rehearse.js';
 import { spoolOutputs, type SpanLoad, type Spooled } from '../targets/phases/spool.js';
+import { rehearseLocally, type RehearsalOptions } from './local.js';
 import { rehearseInPostgres } from './postgres.js';
 
 export interface Means extends RehearsalOptions {
@@ -32,10 +32,7 @@ export async function rehearseTables(
     const inPostgres = db && (await rehearseInPostgres(db, spooled.filter(isForPostgres), load, means));
 
     const tables: TriedTable[] = [];
-    for (const part of spooled) {
-      const rehearsal = inPostgres?.get(part) ?? (await rehearse(part, load, means));
-      tables.push({ name: part.output.target.name, ...rehearsal });
-    }
+    for (const part of spooled) tables.push(inPostgres?.get(part) ?? (await rehearseLocally(part, load, means)));
     return tables;
   } finally {
     await rm(scratch, { recursive: true, force: true });

@@ -1,10 +1,13 @@
-import { DuckDBInstance, type DuckDBConnection, type DuckDBDataChunk } from '@duckdb/node-api';
+import { DuckDBInstance, type DuckDBConnection, type DuckDBDataChunk, type DuckDBValue } from '@duckdb/node-api';
 import bindings from '@duckdb/node-bindings';
+import type { Query } from '../core/define/context.js';
 import { LIMITS } from '../core/limits.js';
 import { duckText } from '../core/sql-text.js';
 
 export interface DuckDb {
   connection: DuckDBConnection;
+  /** Gives values as JSON has them, so that big numbers and times are text. */
+  query: Query;
   close(): void;
 }
 
@@ -32,6 +35,8 @@ export async function openDuckDb(directory: string): Promise<DuckDb> {
   await connection.run(statements.join('; '));
   return {
     connection,
+    query: async <Row>(text: string, values: readonly unknown[] = []) =>
+      (await connection.runAndReadAll(text, values as DuckDBValue[])).getRowObjectsJson() as Row[],
     close() {
       connection.closeSync();
       instance.closeSync();

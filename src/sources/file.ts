@@ -9,7 +9,7 @@ import { scanCsv } from './formats/csv.js';
 import { scanNdjson } from './formats/ndjson.js';
 import { scanParquet } from './formats/parquet.js';
 import { isAboutInput, type Format, type Reading, type Scan } from './formats/scan.js';
-import { fieldsOf, type StageOptions } from './layout.js';
+import { fieldsOf, type SpoolOptions } from './layout.js';
 import { raisedMisfit, selectLines, type MatchedScan } from './lines.js';
 import { locate } from './locations/locate.js';
 import { unpack } from './locations/unpack.js';
@@ -25,7 +25,7 @@ const FORMATS: Record<FileSource['format'], Format> = {
 const READ_AHEAD = 8;
 
 /** Fetches a source's files and reads their columns. Their values are judged and encoded as the target takes them. */
-export async function stageFile(source: FileSource, options: StageOptions): Promise<StagedRows> {
+export async function spoolFile(source: FileSource, options: SpoolOptions): Promise<StagedRows> {
   const fields = fieldsOf(options);
   const reading: Reading = {
     options: source.options,

@@ -7,7 +7,7 @@ import type { Unit } from '../core/time/units.js';
 import { misfit } from './misfit.js';
 import { encodeValue } from '../values/rules.js';
 
-export interface StageOptions {
+export interface SpoolOptions {
   target: TableShape;
   scope: Scope;
   unit: Unit;
@@ -24,7 +24,7 @@ export interface StageOptions {
   directory: () => Promise<string>;
 }
 
-/** A column of the staged rows. */
+/** A column of the spooled rows. */
 export interface Field extends Column {
   /** The text that the engine puts in every row, for the partition column and the scope's. */
   filled: string | undefined;
@@ -32,9 +32,8 @@ export interface Field extends Column {
   takesDays?: boolean;
 }
 
-/** The fields of a staged row, in order. The partition column is the first. */
-export function fieldsOf(write: StageOptions): Field[] {
-  const { target, scope, unit, partition, givenColumn } = write;
+/** The fields of a spooled row, in order. The partition column is the first. */
+export function fieldsOf({ target, scope, unit, partition, givenColumn }: SpoolOptions): Field[] {
   const supplied = target.columns.map((column): Field => {
     if (!Object.hasOwn(scope, column.name)) return { ...column, filled: undefined };
     const filled = encodeValue(scope[column.name], parseType(column.type));

@@ -7,7 +7,7 @@ import { parseType } from '../core/define/column-types.js';
 import { PermanentError } from '../core/errors.js';
 import type { StagedRows } from '../core/define/target.js';
 import { didYouMean, quote } from '../core/text.js';
-import { fieldsOf, type Field, type StageOptions } from './layout.js';
+import { fieldsOf, type Field, type SpoolOptions } from './layout.js';
 import { misfit, show, stray } from './misfit.js';
 import { PartitionCells } from './partition-column.js';
 import { encodeValue } from '../values/rules.js';
@@ -59,9 +59,9 @@ function lineEncoder(table: string, fields: Field[], times: PartitionCells): (ro
 }
 
 /** Checks and encodes every row now, so that the write never waits on the code that yields them. */
-export async function stageObjects(
+export async function spoolObjects(
   rows: Iterable<unknown> | AsyncIterable<unknown>,
-  options: StageOptions,
+  options: SpoolOptions,
 ): Promise<StagedRows> {
   const fields = fieldsOf(options);
   const times = new PartitionCells(options);

@@ -4,7 +4,7 @@ import { partitionValue, usualPartitionType } from '../core/define/table.js';
 import type { Column } from '../core/define/target.js';
 import type { Conversion } from '../values/rule.js';
 import { conversion, encodeValue } from '../values/rules.js';
-import type { Field, StageOptions } from './layout.js';
+import type { Field, SpoolOptions } from './layout.js';
 import { misfit, unplaced } from './misfit.js';
 
 const DATE = parseType('date');
@@ -29,7 +29,7 @@ export class PartitionCells {
   #column: Column | undefined;
   #hasOwnValues: boolean;
 
-  constructor(private readonly options: StageOptions) {
+  constructor(private readonly options: SpoolOptions) {
     this.#start = partitionValue(options.partition, options.unit);
     this.#column = options.givenColumn;
     this.#hasOwnValues = options.givenColumn !== undefined;

@@ -1,23 +1,21 @@
 import { PermanentError } from '../core/errors.js';
 import type { FileSource, SqlSource } from '../core/define/rows.js';
 import type { StagedRows } from '../core/define/target.js';
-import type { StageOptions } from './layout.js';
+import type { SpoolOptions } from './layout.js';
 import { show } from './misfit.js';
-import { stageObjects } from './objects.js';
-
-export type { StageOptions };
+import { spoolObjects } from './objects.js';
 
 /** Takes what a `replace` function returned for one target, and does all the waiting on its source. */
-export async function spoolRows(rows: unknown, options: StageOptions): Promise<StagedRows> {
+export async function spoolRows(rows: unknown, options: SpoolOptions): Promise<StagedRows> {
   if (typeof rows === 'object' && rows !== null) {
     if (Symbol.iterator in rows || Symbol.asyncIterator in rows) {
-      return stageObjects(rows as Iterable<unknown> | AsyncIterable<unknown>, options);
+      return spoolObjects(rows as Iterable<unknown> | AsyncIterable<unknown>, options);
     }
     const source = rows as SqlSource | FileSource;
     if (source.kind === 'bulk') {
       if (source.format === 'sql') return { format: 'sql', text: source.text, values: source.values };
-      const { stageFile } = await import('./file.js');
-      return stageFile(source, options);
+      const { spoolFile } = await import('./file.js');
+      return spoolFile(source, options);
     }
   }
   throw new PermanentError(

@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { DuckDBValue } from '@duckdb/node-api';
 import { parseType } from '../core/define/column-types.js';
 import type { Query } from '../core/define/context.js';
 import type { Merge } from '../core/define/pipeline.js';
@@ -44,10 +43,9 @@ export async function withLocalRows<T>(
   const types = columns.map(({ name, type }) => `${duckText(name)}: '${duckTypeOf(parseType(type))}'`);
   const compared = columns.map((column) => `${comparable(column)} as ${ident(column.name)}`);
   const database = await openDuckDb(directory);
-  const interrupt = (): void => database.connection.interrupt();
+  const { connection, query } = database;
+  const interrupt = (): void => connection.interrupt();
   signal.addEventListener('abort', interrupt);
-  const query: Query = async <Row>(text: string, values: readonly unknown[] = []) =>
-    (await database.connection.runAndReadAll(text, values as DuckDBValue[])).getRowObjectsJson() as Row[];
   try {
     await query(
       `create view exact_rows as from read_csv(${exactPath(path)}, auto_detect = false, header = false,

@@ -1,4 +1,4 @@
-import type { ColumnType } from '../core/define/column-types.js';
+import { elementOf, type ColumnType } from '../core/define/column-types.js';
 import type { ValueOptions } from '../core/define/rows.js';
 import { duckText } from '../core/sql-text.js';
 import { matching, replace } from './duck-sql.js';
@@ -31,12 +31,6 @@ function fromList(element: Conversion): Conversion {
 
 /** An array fits if each element is null or fits. */
 export function arrayOf(ruleFor: (element: ColumnType) => Rule): Rule {
-  const elementOf = ({ base, size, scale }: ColumnType): ColumnType => ({
-    base,
-    size,
-    scale,
-    isArray: false,
-  });
   const fromListOf = (from: string, to: ColumnType, options: ValueOptions): Conversion =>
     fromList(fromTypedFile(ruleFor(to), from, elementOf(to), options));
 

@@ -120,7 +120,7 @@ function labelled(rows: Work): Work {
   return typeof rows === 'function' ? async (context) => ({ [ONLY]: await rows(context) }) : rows;
 }
 
-/** Starts a definition. Add steps with `.step()`, and end it with `.replace()` or `.run()`. */
+/** Starts a definition. Add steps with `.step()`, and end it with `.replace()`, `.merge()` or `.run()`. */
 export function pipeline<
   Params = Record<string, never>,
   Batch extends number = never,

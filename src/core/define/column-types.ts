@@ -67,6 +67,11 @@ export function parseType(name: string): ColumnType {
   };
 }
 
+/** The type of an array's elements. */
+export function elementOf({ base, size, scale }: ColumnType): ColumnType {
+  return { base, size, scale, isArray: false };
+}
+
 /** Reads a declaration such as `numeric(10,2)?`. What passes is safe to put in SQL. */
 export function parseDeclaration(declared: string): Omit<Column, 'name'> {
   const type = declared.trim().replace(/ ?\?$/, '');

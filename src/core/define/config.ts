@@ -57,9 +57,7 @@ const configOptions = v.options({
         .string()
         .refine((url) => URL.canParse(url), 'Expected a URL')
         .optional(),
-      notify: z
-        .custom<(alert: Alert) => unknown>((value) => typeof value === 'function', 'Expected a function')
-        .optional(),
+      notify: v.callback<(alert: Alert) => unknown>().optional(),
     })
     .default({}),
 });

@@ -50,9 +50,7 @@ const quotaOptions = v
     resets: v.options({ zone: v.zone }).optional(),
     margin: v.duration.optional(),
     perMember: z.boolean().default(false),
-    refusal: z
-      .custom<RefusalReader>((value) => typeof value === 'function', 'Expected a function')
-      .optional(),
+    refusal: v.callback<RefusalReader>().optional(),
   })
   .refine(({ limit, reserve }) => reserve < limit, {
     path: ['reserve'],

@@ -57,6 +57,11 @@ export function shapeOf(name: string, options: z.output<z.ZodObject<typeof table
   return { name, partitionColumn, columns, key };
 }
 
+/** Those that a write fills, in the order of its rows' fields. */
+export function columnNames({ partitionColumn, columns }: TableShape): string[] {
+  return [partitionColumn, ...columns.map(({ name }) => name)];
+}
+
 export function usualPartitionType(unit: Unit): PartitionType {
   return unit === 'hour' ? 'timestamptz' : 'date';
 }

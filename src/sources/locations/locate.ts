@@ -3,7 +3,7 @@ import { NotReady, PermanentError, RateLimited } from '../../core/errors.js';
 import { saveDownload } from '../../files/download.js';
 import type { LocalFile } from '../../files/file-system.js';
 import { resolveLocation, schemeOf } from '../../files/location.js';
-import type { StageOptions } from '../layout.js';
+import type { SpoolOptions } from '../layout.js';
 import { expand, type Found } from './glob.js';
 import { mapSeveral } from './source-file.js';
 
@@ -11,7 +11,7 @@ const isWebAddress = (location: string): boolean =>
   /^https?$/.test(schemeOf(location) ?? '') && URL.canParse(location);
 
 /** Finds a source's files, in order, and downloads those that are elsewhere. */
-export async function locate(source: FileSource, options: StageOptions): Promise<LocalFile[]> {
+export async function locate(source: FileSource, options: SpoolOptions): Promise<LocalFile[]> {
   const { signal } = options;
   const found: Found[][] = [];
   for (const location of source.locations) {
@@ -42,7 +42,7 @@ function requireDistinct(files: Found[]): void {
 
 const labelOf = (url: URL): string => url.origin + url.pathname;
 
-async function download(url: URL, source: FileSource, options: StageOptions): Promise<LocalFile> {
+async function download(url: URL, source: FileSource, options: SpoolOptions): Promise<LocalFile> {
   const { fetch, signal } = options;
   const label = labelOf(url);
   if (url.username || url.password) {

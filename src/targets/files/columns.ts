@@ -1,4 +1,4 @@
-import { parseType, type ColumnType } from '../../core/define/column-types.js';
+import { elementOf, parseType } from '../../core/define/column-types.js';
 import type { TableShape } from '../../core/define/table.js';
 import type { Column } from '../../core/define/target.js';
 import { InputError } from '../../core/errors.js';
@@ -9,8 +9,6 @@ import { duckTypeOf } from '../../values/rules.js';
 
 /** Parquet has no decimal without a size. This is the one that Spark takes for it. */
 const ANY_NUMERIC = 'numeric(38,18)';
-
-const elementOf = ({ base, size, scale }: ColumnType): ColumnType => ({ base, size, scale, isArray: false });
 
 /** The declared columns, with types that Parquet has, so that the usual rules refuse a value that it can't hold. */
 export function parquetColumns({ name: table, partitionColumn, columns }: TableShape): Column[] {

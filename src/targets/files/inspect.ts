@@ -25,8 +25,6 @@ export async function inspectFiles(
 ): Promise<FoundPartition[]> {
   const scratch = await mkdtemp(join(tmpdir(), 'tidemark-'));
   const database = await openDuckDb(scratch);
-  const query: Query = async <Row>(text: string) =>
-    (await database.connection.runAndReadAll(text)).getRowObjectsJson() as Row[];
   try {
     const found: FoundPartition[] = [];
     for (const folder of await listFolders(table, inspection)) {
@@ -34,12 +32,8 @@ export async function inspectFiles(
       const copies = await Promise.all(
         folder.locations.map((location) => table.files.get(location, { directory })),
       );
-      const partition = await describe(
-        table,
-        folder,
-        copies.map(({ path }) => path),
-        query,
-      );
+      const paths = copies.map(({ path }) => path);
+      const partition = await describe(table, folder, paths, database.query);
       if (partition && partition.rows > 0) found.push(partition);
       await rm(directory, { recursive: true });
     }

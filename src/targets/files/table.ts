@@ -52,5 +52,5 @@ async function prepare({ shape, files, root }: FileTable, setup: TargetSetup): P
   if (shape.columns.every(({ name }) => name === setup.dimension || Object.hasOwn(setup.scope, name))) {
     throw new InputError("Expected a column for the files, besides those that are in their folders' names.");
   }
-  return (await files.prepare(root, setup.dryRun)) ? [`Created the folder ${root}`] : [];
+  return (await files.prepare(root, setup.dryRun)) ? [`Create the folder ${root}`] : [];
 }

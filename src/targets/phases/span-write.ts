@@ -1,3 +1,4 @@
+import type { Log } from '../../core/define/context.js';
 import type { Outside } from '../../core/define/pipeline.js';
 import type { PartitionWrite, StagedRows, Written } from '../../core/define/target.js';
 import { PermanentError } from '../../core/errors.js';
@@ -78,6 +79,6 @@ export function outsideSpan(
   );
 }
 
-export function droppedRows(table: string, count: number): string {
-  return `${table}: Dropped ${plural(count, 'row')} outside the run's partitions`;
+export function logDropped(log: Log, table: string, dropped: number): void {
+  if (dropped > 0) log.info(`${table}: Dropped ${plural(dropped, 'row')} outside the run's partitions`, { dropped });
 }

@@ -7,7 +7,7 @@ import { mergeSpan } from '../postgres/merge.js';
 import { replaceSpan } from '../postgres/replace.js';
 import type { Shelf } from '../postgres/shelf.js';
 import { checkElsewhere } from './elsewhere.js';
-import { droppedRows, type Failures, type SpanWrite, type Taken, type Verdict } from './span-write.js';
+import { logDropped, type Failures, type SpanWrite, type Taken, type Verdict } from './span-write.js';
 import type { SpanLoad, Spooled } from './spool.js';
 
 /** What the engine lends to a write. */
@@ -67,8 +67,7 @@ export async function writeOutputs(
   }
 
   for (const { output, routed } of spooled) {
-    const dropped = routed?.dropped ?? verdicts.get(output)?.dropped ?? 0;
-    if (dropped > 0) load.log.info(droppedRows(output.target.name, dropped), { dropped });
+    logDropped(load.log, output.target.name, routed?.dropped ?? verdicts.get(output)?.dropped ?? 0);
   }
   const outcomes = span.map(({ key }): Outcome => {
     const error = failures.get(key);
@@ -104,19 +103,8 @@ async function tryRound(
   const lastQuery = spooled.findLastIndex(({ rows }) => rows.format === 'sql');
 
   for (const [index, part] of spooled.entries()) {
-    const { output, scope, routing, rows, routed } = part;
-    const write: SpanWrite = {
-      unit: load.pipeline.calendar.unit,
-      partitions,
-      scope,
-      routing,
-      keepOn: context.keepOn?.get(output),
-      rows: routed?.of(partitions) ?? rows,
-      checks: output.checks,
-      allowEmpty: output.allowEmpty,
-      transaction: context.transaction,
-      signal: load.signal,
-    };
+    const { output } = part;
+    const write = spanWriteOf(part, partitions, load, context);
     const builtIn = builtInOf(output.target);
     const { verdict, apply } =
       builtIn?.kind === 'postgres'
@@ -132,6 +120,27 @@ async function tryRound(
   return { failures: new Map(), verdicts, finish };
 }
 
-function writeInPlace(table: TableShape, { merge }: Output, write: SpanWrite): Promise<Verdict> {
+export function spanWriteOf(
+  { output, scope, routing, rows, routed }: Spooled,
+  partitions: Partition[],
+  { pipeline, signal }: SpanLoad,
+  { transaction, keepOn }: Pick<WriteContext, 'transaction' | 'keepOn'>,
+): SpanWrite {
+  return {
+    unit: pipeline.calendar.unit,
+    partitions,
+    scope,
+    routing,
+    keepOn: keepOn?.get(output),
+    rows: routed?.of(partitions) ?? rows,
+    checks: output.checks,
+    allowEmpty: output.allowEmpty,
+    transaction,
+    signal,
+  };
+}
+
+/** Checks and applies in a table of the ledger's own database, where a rollback takes back what fails. */
+export function writeInPlace(table: TableShape, { merge }: Output, write: SpanWrite): Promise<Verdict> {
   return merge ? mergeSpan(table, merge, write) : replaceSpan(table, write);
 }

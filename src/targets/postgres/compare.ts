@@ -2,6 +2,7 @@
 import type { ColumnSum, RowChange, RowCounts } from '../../core/api/rewrites.js';
 import { parseType } from '../../core/define/column-types.js';
 import type { Query } from '../../core/define/context.js';
+import { columnNames } from '../../core/define/table.js';
 import { ident, idents } from '../../core/sql-text.js';
 import type { Calendar } from '../../core/time/calendar.js';
 import { relationOf, type StoredColumn } from './catalog.js';
@@ -144,7 +145,7 @@ async function sample(
   const { table } = shelf.layout;
   const sides = sidesOf(shelf);
   const identities = [...new Set(examples.filter((identity) => identity !== null))];
-  const names = [table.partitionColumn, ...table.columns.map(({ name }) => name)];
+  const names = columnNames(table);
   const rowsOf = async (from: string): Promise<Map<string, RowChange['before']>> => {
     const found = await query<{ identity: string; cells: (string | null)[] }>(
       `select distinct on (1) "(identity)" as identity, array[${names.map((name) => `left(${ident(name)}::text, 200)`).join(', ')}] as cells

@@ -1,6 +1,6 @@
 import { parseType } from '../../core/define/column-types.js';
 import type { Query } from '../../core/define/context.js';
-import type { TableShape } from '../../core/define/table.js';
+import { columnNames, type TableShape } from '../../core/define/table.js';
 import { PermanentError } from '../../core/errors.js';
 import { quote } from '../../core/text.js';
 import type { Failures, SpanWrite } from '../phases/span-write.js';
@@ -34,8 +34,7 @@ export function unusable(
   { stored }: Destination,
   { unit, partitions }: SpanWrite,
 ): Failures {
-  const names = [table.partitionColumn, ...table.columns.map(({ name }) => name)];
-  const missing = names.find((name) => !stored.some((column) => column.name === name));
+  const missing = columnNames(table).find((name) => !stored.some((column) => column.name === name));
   if (missing !== undefined)
     throw new PermanentError(`${table.name} has no column ${quote(missing)}. Run 'tidemark deploy'.`);
 

@@ -1,7 +1,7 @@
 import { parseType } from '../../core/define/column-types.js';
 import type { Query } from '../../core/define/context.js';
 import type { Merge } from '../../core/define/pipeline.js';
-import type { TableShape } from '../../core/define/table.js';
+import { columnNames, type TableShape } from '../../core/define/table.js';
 import { ident, idents } from '../../core/sql-text.js';
 import { mergeChecks, selectNewest } from '../merge-rules.js';
 import type { Failures, SpanWrite, Taken, Verdict } from '../phases/span-write.js';
@@ -75,7 +75,7 @@ async function checkRecords(
   let winners = `select * from ${given} order by ${idents(by)}`;
   if (irregular.length > 0) {
     const none = partitions.map(() => 0);
-    const columns = [table.partitionColumn, ...table.columns.map(({ name }) => name)];
+    const columns = columnNames(table);
     const unjudged = { ...write, checks: {} };
     const failures = await checkPartitions(
       table,
@@ -119,7 +119,7 @@ async function upsert(
   const relation = relationOf(table);
   const time = ident(table.partitionColumn);
   const { base } = parseType(stored.find(({ name }) => name === table.partitionColumn)!.type);
-  const columns = [table.partitionColumn, ...table.columns.map(({ name }) => name)];
+  const columns = columnNames(table);
   const identity = [...new Set([...Object.keys(scope), ...by])];
   const changing = columns.filter((name) => !identity.includes(name));
   const of = (row: string, names: readonly string[]): string =>

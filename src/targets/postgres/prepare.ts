@@ -2,7 +2,7 @@ import { parseType } from '../../core/define/column-types.js';
 import type { Query } from '../../core/define/context.js';
 import { InputError } from '../../core/errors.js';
 import { ident, idents } from '../../core/sql-text.js';
-import { partitionColumnOf, type TableShape } from '../../core/define/table.js';
+import { columnNames, partitionColumnOf, type TableShape } from '../../core/define/table.js';
 import type { Column, TargetSetup } from '../../core/define/target.js';
 import { didYouMean, quote } from '../../core/text.js';
 import type { Unit } from '../../core/time/units.js';
@@ -81,7 +81,7 @@ function additions(table: TableShape, unit: Unit, { stored, isView, isWritable }
         `To have it added, declare it '${required.type}?', since the rows already there have no value for it.`,
     );
   }
-  const written = [table.partitionColumn, ...table.columns.map(({ name }) => name)];
+  const written = columnNames(table);
   const unfilled = stored.find(
     ({ name, nullable, hasDefault }) => !nullable && !hasDefault && !written.includes(name),
   );

@@ -1,7 +1,7 @@
 import { parseType } from '../../core/define/column-types.js';
 import { PermanentError } from '../../core/errors.js';
 import { idents } from '../../core/sql-text.js';
-import type { TableShape } from '../../core/define/table.js';
+import { columnNames, type TableShape } from '../../core/define/table.js';
 import type { PartitionWrite, Written } from '../../core/define/target.js';
 import { plural } from '../../core/text.js';
 import type { SpanWrite, Verdict } from '../phases/span-write.js';
@@ -110,7 +110,7 @@ async function insertRows(
   }
 
   const { relation, dropped } = await toScratch(table, stored, write);
-  const columns = idents([table.partitionColumn, ...table.columns.map(({ name }) => name)]);
+  const columns = idents(columnNames(table));
   await transaction.query(
     `insert into ${relationOf(table)} (${columns}) overriding system value select * from ${relation}`,
   );

@@ -1,19 +1,12 @@
-import type { Output } from '../../core/define/pipeline.js';
-import type { PartitionWrite, Written } from '../../core/define/target.js';
-import type { Partition } from '../../core/time/calendar.js';
-import { checkLocalRows, keepNewest, withLocalRows, type LocalRows } from '../local-rows.js';
-import { mergeChecks } from '../merge-rules.js';
-import { readBack } from '../read-back.js';
-import { droppedRows } from './span-write.js';
-import type { SpanLoad, Spooled } from './spool.js';
-
-export interface Rehearsal {
-  rowCount: number;
-  /** What a table that was empty would hold. */
-  rows: Record<string, unknown>[];
-  /** What the checks say of each partition that fails them, in order. */
-  failures: string[];
-}
+import type { TriedTable } from '../core/api/try.js';
+import type { Output } from '../core/define/pipeline.js';
+import type { PartitionWrite, Written } from '../core/define/target.js';
+import type { Partition } from '../core/time/calendar.js';
+import { checkLocalRows, keepNewest, withLocalRows, type LocalRows } from '../targets/local-rows.js';
+import { mergeChecks } from '../targets/merge-rules.js';
+import { logDropped } from '../targets/phases/span-write.js';
+import type { SpanLoad, Spooled } from '../targets/phases/spool.js';
+import { readBack } from './read-back.js';
 
 export interface RehearsalOptions {
   /** The most rows to give. Default: all. */
@@ -23,11 +16,11 @@ export interface RehearsalOptions {
 }
 
 /** Takes one output through the phases on this machine, with no database, and applies nothing. */
-export async function rehearse(
+export async function rehearseLocally(
   { output, rows: given, routed }: Spooled,
   load: SpanLoad,
   { limit, previous }: RehearsalOptions,
-): Promise<Rehearsal> {
+): Promise<TriedTable> {
   const { pipeline, span, directory, signal, log } = load;
   const { target, merge } = output;
   const withRowsOf = <T>(partitions: Partition[], use: (rows: LocalRows) => Promise<T>): Promise<T> =>
@@ -37,8 +30,7 @@ export async function rehearse(
       use,
     );
 
-  if (routed && routed.dropped > 0)
-    log.info(droppedRows(target.name, routed.dropped), { dropped: routed.dropped });
+  logDropped(log, target.name, routed?.dropped ?? 0);
   const failures: string[] = [];
   for (const partition of span) {
     const failure = await withRowsOf([partition], (rows) =>
@@ -48,7 +40,7 @@ export async function rehearse(
   }
   return withRowsOf(span, async (all) => {
     const kept = merge ? await keepNewest(all, merge) : all;
-    return { rowCount: kept.rowCount, rows: await readBack(kept, limit), failures };
+    return { name: target.name, rowCount: kept.rowCount, rows: await readBack(kept, limit), failures };
   });
 }
 

@@ -1,7 +1,7 @@
 import pg from 'pg';
-import { parseType, type ColumnType } from '../core/define/column-types.js';
+import { elementOf, parseType, type ColumnType } from '../core/define/column-types.js';
 import { ident } from '../core/sql-text.js';
-import type { LocalRows } from './local-rows.js';
+import type { LocalRows } from '../targets/local-rows.js';
 
 const TEXT_ARRAY = 1009;
 
@@ -10,7 +10,7 @@ function decode(text: string | null, type: ColumnType): unknown {
   const { base } = type;
   if (type.isArray) {
     const elementsOf = pg.types.getTypeParser(TEXT_ARRAY as number) as (text: string) => (string | null)[];
-    return elementsOf(text).map((element) => decode(element, { ...type, isArray: false }));
+    return elementsOf(text).map((element) => decode(element, elementOf(type)));
   }
   if (base === 'int2' || base === 'int4' || base === 'float4' || base === 'float8') return Number(text);
   if (base === 'bool' || base === 'json' || base === 'jsonb') return JSON.parse(text);
