@@ -67,6 +67,12 @@ export function listBackfills(
   );
 }
 
+export function countHeld(db: Db): Promise<{ pipeline: string; count: number }[]> {
+  return db.query(
+    `select pipeline, count(*) from _tidemark.backfills where is_hold and fate is null and state = 'done' group by pipeline`,
+  );
+}
+
 export interface UnfinishedStage {
   backfill: string;
   stage: number;

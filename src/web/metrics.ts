@@ -29,6 +29,7 @@ export async function collectMetrics(tidemark: Tidemark): Promise<Registry> {
     tidemark.statistics(),
   ]);
   const backfillsOf = new Map(groupBy(backfills, ({ pipeline }) => pipeline));
+  const heldOf = new Map(statistics.held.map(({ pipeline, count }) => [pipeline, count]));
   const labelled = (read: (view: PipelineView) => [Labels, number][]): Sample[] =>
     views.flatMap((view) =>
       read(view).map(([labels, value]) => ({ labels: { pipeline: view.info.name, ...labels }, value })),
@@ -69,8 +70,8 @@ export async function collectMetrics(tidemark: Tidemark): Promise<Registry> {
     ),
     gauge(
       'backfills',
-      'Backfills, triggers and ticks that have not ended, by state.',
-      labelled(({ info }) => tally(backfillsOf.get(info.name) ?? [], 'state', UNFINISHED)),
+      'Backfills, triggers and ticks that have not ended or are held, by state.',
+      labelled(({ info }) => [...tally(backfillsOf.get(info.name) ?? [], 'state', UNFINISHED), [{ state: 'held' }, heldOf.get(info.name) ?? 0]]),
     ),
     gauge(
       'problems',

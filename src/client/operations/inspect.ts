@@ -16,6 +16,7 @@ import { filesOfRuns } from '../../store/files-read.js';
 import { deleteRecordsBefore, readRuns, readRunStatistics } from '../../store/history.js';
 import { SCHEMA_VERSION, schemaVersion } from '../../store/migrate.js';
 import { differenceFrom, registrations, type Registration } from '../../store/pipelines.js';
+import { countHeld } from '../../store/progress.js';
 import { newestLoads } from '../../store/ledger.js';
 import { groupBy } from '../../core/group-by.js';
 import { failedFollowUps } from '../../store/news.js';
@@ -183,7 +184,7 @@ function fixesFor(pipeline: string, problems: Problem[]): string[] {
 
 export async function statistics(project: Project): Promise<RunStatistics> {
   const db = await project.deployedDb();
-  return { workers: await countWorkers(db), pipelines: await readRunStatistics(db) };
+  return { workers: await countWorkers(db), held: await countHeld(db), pipelines: await readRunStatistics(db) };
 }
 
 export async function prune(

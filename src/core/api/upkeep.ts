@@ -60,6 +60,8 @@ export interface Health {
 /** Figures for monitoring, over the runs that the ledger holds. */
 export interface RunStatistics {
   workers: number;
+  /** How many backfills are `held`, for each pipeline that has any. */
+  held: { pipeline: string; count: number }[];
   pipelines: {
     pipeline: string;
     state: 'done' | 'failed';
