@@ -82,7 +82,9 @@ describe('--conf', () => {
     ['["2023-05"]', 'Expected a JSON object'],
     ['null', 'Expected a JSON object'],
     ['', 'Expected JSON'],
-    ['{"account": 12345678901234567890}', "'account' is too large to stay exact"],
+    ['{"account": 12345678901234567890}', "can't hold 12345678901234567890 exactly"],
+    ['{"rate": 0.12345678901234567891}', "can't hold 0.12345678901234567891 exactly"],
+    ['{"months": ["2023-05"], "months": ["2023-06"]}', "'months' is given twice"],
   ])('%j is refused, with the cause', (conf, cause) => {
     expect(() => parseConf([conf])).toThrow(cause);
   });

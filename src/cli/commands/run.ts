@@ -1,7 +1,6 @@
 import type { Command } from 'commander';
 import type { PlanRequest } from '../../core/api/request.js';
 import { addCommand, addSpellings, collect, integer, reasonOption } from '../command.js';
-import { parseConf, parseParams } from '../input/params.js';
 import { addSelectionOptions, readSelection, type SelectionFlags } from '../input/selection.js';
 import type { LaunchFlags } from '../launch.js';
 import type { Session } from '../session.js';
@@ -65,6 +64,7 @@ function planAndLaunch(
   method: 'plan' | 'planTrigger',
 ): (pipeline: string, keys: string[], flags: PlanFlags & LaunchFlags) => Promise<void> {
   return async (pipeline, keys, flags) => {
+const { parseConf, parseParams } = await import('../input/params.js');
     const { rerun, reverse, concurrency, batch, upstream, downstream, hold, keep, at } = flags;
     const request: PlanRequest = {
       rerun,

@@ -1,6 +1,5 @@
 import type { Command } from 'commander';
 import { addCommand, collect, integer } from '../command.js';
-import { parseConf, parseParams } from '../input/params.js';
 import { EXIT, type Session } from '../session.js';
 
 const A_SCREENFUL = 20;
@@ -35,6 +34,7 @@ export function addTry(program: Command, session: Session): void {
     )
     .action(async (pipeline: string, key: string, flags: TryFlags) => {
       const { output } = session;
+const { parseConf, parseParams } = await import('../input/params.js');
       const { logEntry } = await import('../render/logs.js');
       const tidemark = await session.connect();
       const report = await tidemark.try(pipeline, key, {

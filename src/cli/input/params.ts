@@ -1,49 +1,22 @@
+import { confFromText, type JsonMistake } from '../../core/define/param-text.js';
 import { describeError, InputError } from '../../core/errors.js';
 import { quote } from '../../core/text.js';
 
-const EXAMPLE = `--conf '{"months": ["2023-05"]}'`;
-
-/** Why text is not JSON, likeliest first. Each is tried with the well-formed strings taken out. */
-const CAUSES: [RegExp, string][] = [
-  [/[“”„‘’]/, 'It has curly quotes, as a word processor or a chat writes them. Retype them as ".'],
+const SHELL_MISTAKES: JsonMistake[] = [
   [/^'.*'$/s, 'The shell kept the single quotes around it, as cmd.exe does. Use "…" there, and \\" inside.'],
-  [/'/, 'It has single quotes, and JSON needs double ones.'],
-  [
-    /\b(?:True|False|None)\b/,
-    "It has Python's True, False or None, and JSON spells them true, false and null.",
-  ],
-  [/,\s*[}\]]/, 'It has a comma before a closing bracket.'],
-  [
-    /[{,]\s*\w+\s*:/,
-    'Its names have no double quotes. If the shell took them, put single quotes around it all.',
-  ],
+  [/[{,]\s*\w+\s*:/, 'Its names have no double quotes. If the shell took them, put single quotes around it all.'],
   [/^[^{]*\.json$/, 'To read a file, write --conf "$(cat FILE)".'],
 ];
 
 /** The object that `--conf` holds, or undefined if it wasn't given. */
 export function parseConf([typed, ...others]: string[] = []): Record<string, unknown> | undefined {
   if (typed === undefined) return undefined;
-  if (others.length > 0)
-    throw new InputError('--conf was given twice. Put everything in one object.', 'conf');
-  const value = parseJson(typed.trim());
-  if (typeof value === 'object' && value !== null && !Array.isArray(value)) return { ...value };
-  throw new InputError(`--conf: Expected a JSON object, as in ${EXAMPLE}, got ${quote(value)}.`, 'conf');
-}
-
-function parseJson(json: string): unknown {
+  if (others.length > 0) throw new InputError('--conf was given twice. Put everything in one object.', 'conf');
   try {
-    return JSON.parse(json, refuseRounded);
+    return confFromText(typed, SHELL_MISTAKES);
   } catch (error) {
-    if (error instanceof InputError) throw error;
-    const bare = json.replace(/"(?:[^"\\]|\\.)*"/g, '""');
-    const cause = CAUSES.find(([pattern]) => pattern.test(bare))?.[1] ?? `${describeError(error)}.`;
-    throw new InputError(`--conf: Expected JSON, got ${quote(json)}. ${cause}`, 'conf');
+    throw new InputError(`--conf: ${describeError(error)}`, 'conf');
   }
-}
-
-function refuseRounded(name: string, value: unknown): unknown {
-  if (typeof value !== 'number' || Math.abs(value) <= Number.MAX_SAFE_INTEGER) return value;
-  throw new InputError(`--conf: ${quote(name)} is too large to stay exact as a number. Quote it.`, 'conf');
 }
 
 /** The `NAME=VALUE` pairs of `--param`, or undefined if there are none. */

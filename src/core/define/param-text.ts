@@ -1,8 +1,19 @@
 // Params as people type them, on a command line or in a form.
 import { compareNumber, parse } from 'lossless-json';
-import { InputError } from '../errors.js';
+import { describeError, InputError } from '../errors.js';
 import { quote, truncate } from '../text.js';
 import { choicesOf, isCoercedDate, typesOf, type JsonSchema } from './param-schema.js';
+
+/** Why text is not JSON. The pattern is tried with the well-formed strings taken out. */
+export type JsonMistake = [pattern: RegExp, cause: string];
+
+/** Likeliest first. */
+const MISTAKES: JsonMistake[] = [
+  [/[“”„‘’]/, 'It has curly quotes, as a word processor or a chat writes them. Retype them as ".'],
+  [/'/, 'It has single quotes, and JSON needs double ones.'],
+  [/\b(?:True|False|None)\b/, "It has Python's True, False or None, and JSON spells them true, false and null."],
+  [/,\s*[}\]]/, 'It has a comma before a closing bracket.'],
+];
 
 const MILLISECONDS = /^\d{12,13}$/;
 
@@ -31,8 +42,24 @@ export function asTyped(value: unknown): string {
   return typeof value === 'string' && value !== '' ? value : JSON.stringify(value);
 }
 
+/** Keys and params in one object. `likelier` are the mistakes that come of where it was typed. */
+export function confFromText(text: string, likelier: JsonMistake[] = []): Record<string, unknown> {
+  const json = text.trim();
+  let conf: unknown;
+  try {
+    conf = parseExactJson(json);
+  } catch (error) {
+    if (error instanceof InputError) throw new InputError(error.message, 'conf');
+    const bare = json.replace(/"(?:[^"\\]|\\.)*"/g, '""');
+    const [, cause = `${describeError(error)}.`] = [...likelier, ...MISTAKES].find(([pattern]) => pattern.test(bare)) ?? [];
+    throw new InputError(`Expected JSON, got ${quote(json)}. ${cause}`, 'conf');
+  }
+  if (typeof conf === 'object' && conf !== null && !Array.isArray(conf)) return { ...conf };
+  throw new InputError(`Expected a JSON object, such as {"months": ["2023-05"]}, got ${quote(conf)}.`, 'conf');
+}
+
 /** Like `JSON.parse`, but it refuses a number that would be rounded, and a name that is given two values. */
-export function parseExactJson(text: string): unknown {
+function parseExactJson(text: string): unknown {
   return parse(text, undefined, {
     parseNumber(digits) {
       const value = Number(digits);

@@ -4,8 +4,8 @@ import type { PipelineInfo } from '../../core/api/status.js';
 import type { PlanRequest } from '../../core/api/request.js';
 import type { Tidemark } from '../../core/api/tidemark.js';
 import { labelOf } from '../../core/define/members.js';
-import { parseExactJson } from '../../core/define/param-text.js';
-import { describeError, InputError } from '../../core/errors.js';
+import { confFromText } from '../../core/define/param-text.js';
+import { InputError } from '../../core/errors.js';
 import { quote } from '../../core/text.js';
 import { isOn, listIn, type Fields } from '../fields.js';
 import { isOffered, type GapState } from '../gaps.js';
@@ -39,7 +39,7 @@ export function askedBy(fields: Fields, info: PipelineInfo): Asked {
       request.keys = fields.keys?.split(/[\s,;]+/).filter(Boolean);
       return { cause: 'trigger', request };
     case 'conf':
-      request.conf = parseConf(fields.conf ?? '{}');
+      request.conf = confFromText(fields.conf ?? '{}');
       return { cause: 'trigger', request };
     default:
       throw new InputError(`Expected a way to choose partitions, got ${quote(mode)}.`);
@@ -79,16 +79,4 @@ function wholeNumber(fields: Fields, name: string): number | undefined {
   if (text === undefined) return undefined;
   if (/^\d{1,9}$/.test(text) && Number(text) > 0) return Number(text);
   throw new InputError(`Expected a whole number above zero, got ${quote(text)}.`, name);
-}
-
-function parseConf(text: string): Record<string, unknown> {
-  let conf: unknown;
-  try {
-    conf = parseExactJson(text);
-  } catch (error) {
-    const lead = error instanceof InputError ? '' : 'Expected a JSON object. ';
-    throw new InputError(lead + describeError(error), 'conf');
-  }
-  if (conf && typeof conf === 'object' && !Array.isArray(conf)) return conf as Record<string, unknown>;
-  throw new InputError(`Expected a JSON object, got ${quote(conf)}.`, 'conf');
 }
