@@ -10,6 +10,13 @@ import { red, text } from './text.js';
 /** Runs the command in `argv`, which holds only the user's arguments, and ends the process. */
 export async function main(argv: readonly string[]): Promise<never> {
   const session = new Session(new Output(argv.includes('--json')));
+  await runCommand(session, argv);
+  // A config may have left a pool or a timer open, which would keep the process alive.
+  process.exit(session.exitCode);
+}
+
+/** How it went is in the session's exit code and output. */
+export async function runCommand(session: Session, argv: readonly string[]): Promise<void> {
   try {
     await createProgram(session).parseAsync(argv, { from: 'user' });
     await session.close();
@@ -18,8 +25,6 @@ export async function main(argv: readonly string[]): Promise<never> {
     if (!(error instanceof CommanderError)) fail(session, error);
   }
   await session.output.flush();
-  // A config may have left a pool or a timer open, which would keep the process alive.
-  process.exit(session.exitCode);
 }
 
 function fail(session: Session, error: unknown): void {

@@ -6,30 +6,32 @@ const WRAP_ON = '\x1b[?7h';
 
 /** Results go to stdout, and everything else to stderr. */
 export class Output {
-  readonly #write = process.stdout.write.bind(process.stdout);
+  readonly #write: NodeJS.WriteStream['write'];
   #hasDocument = false;
   #drawnLines = 0;
   #silence: NodeJS.Timeout | undefined;
 
-  constructor(readonly json: boolean) {
+  constructor(readonly json: boolean, private readonly streams: Pick<NodeJS.Process, 'stdout' | 'stderr'> = process) {
+    const { stdout, stderr } = streams;
+    this.#write = stdout.write.bind(stdout);
     // A reader that has seen enough, such as `head`, must not change what a command does or how it exits.
-    for (const stream of [process.stdout, process.stderr]) {
+    for (const stream of [stdout, stderr]) {
       stream.on('error', (error: NodeJS.ErrnoException) => {
         if (error.code !== 'EPIPE') throw error;
       });
     }
     // What a config or a step prints must not spoil the document.
-    if (json) process.stdout.write = process.stderr.write.bind(process.stderr);
+    if (json) stdout.write = stderr.write.bind(stderr);
   }
 
   /** Lines for a person, on stdout. With `--json` they go to stderr. */
   print(...lines: Text[]): void {
-    this.#writeLines(this.json ? process.stderr : process.stdout, lines);
+    this.#writeLines(this.json ? this.streams.stderr : this.streams.stdout, lines);
   }
 
   /** Progress and warnings, on stderr. */
   note(...lines: Text[]): void {
-    this.#writeLines(process.stderr, lines);
+    this.#writeLines(this.streams.stderr, lines);
   }
 
   /** Replaces what the last call drew on a terminal's stderr, in one write so that it doesn't flicker. */
@@ -37,7 +39,7 @@ export class Output {
     const up = this.#drawnLines > 0 ? `\x1b[${this.#drawnLines}A` : '';
     this.#drawnLines = lines.length;
     // A line that wrapped would make the next drawing start too low.
-    this.#writeLines(process.stderr, lines, `${up}\r\x1b[J${WRAP_OFF}`, WRAP_ON);
+    this.#writeLines(this.streams.stderr, lines, `${up}\r\x1b[J${WRAP_OFF}`, WRAP_ON);
   }
 
   /** With `--json`, prints the command's one document. Otherwise does nothing. */
@@ -45,7 +47,7 @@ export class Output {
     if (!this.json || this.#hasDocument) return;
     this.#hasDocument = true;
     clearTimeout(this.#silence);
-    const json = JSON.stringify(value, null, process.stdout.isTTY ? 2 : undefined);
+    const json = JSON.stringify(value, null, this.streams.stdout.isTTY ? 2 : undefined);
     this.#write(json.replace(CONTROLS, (found) => (found === '\n' ? found : escapeCharacter(found))));
     this.#write('\n');
   }
@@ -59,7 +61,7 @@ export class Output {
   /** Resolves once a pipe has taken everything, so that exiting cuts nothing off. */
   async flush(): Promise<void> {
     await new Promise((resolve) => this.#write('', resolve));
-    await new Promise((resolve) => process.stderr.write('', resolve));
+    await new Promise((resolve) => this.streams.stderr.write('', resolve));
   }
 
   #writeLines(stream: NodeJS.WriteStream, lines: Text[], before = '', after = ''): void {

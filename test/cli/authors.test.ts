@@ -1,11 +1,11 @@
 import { fileURLToPath } from 'node:url';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { openProject, type TestProject } from '../support/project.js';
-import { cliWith } from './bin.js';
+import { cliOn } from './bin.js';
 
 const CONFIG = fileURLToPath(new URL('authors.config.ts', import.meta.url));
 let project: TestProject;
-const cli = cliWith(() => ({ ...project.env, TIDEMARK_CONFIG: CONFIG }));
+const cli = cliOn(() => project.tidemark);
 
 beforeAll(async () => void (project = await openProject(CONFIG)));
 afterAll(() => project.close());
@@ -29,7 +29,7 @@ test("logs prints a member's lines, and follows until it is interrupted", async 
   await follower.says('Following');
   await project.load('visits', '2025-03-02');
   await follower.says('2025-03-02/south');
-  follower.child.kill('SIGINT');
+  follower.interrupt();
   expect(await follower.ended).toMatchObject({ code: 0 });
 
   const { stdout } = await cli.run('logs visits 2025-03-02/north');

@@ -1,26 +1,29 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createServer } from 'node:net';
+import { Writable } from 'node:stream';
 import { fileURLToPath } from 'node:url';
-import { expect, onTestFinished } from 'vitest';
+import type { Tidemark } from 'tidemark';
+import { expect, onTestFinished, vi } from 'vitest';
+import { runCommand } from '../../dist/src/cli/main.js';
+import { Output } from '../../dist/src/cli/output.js';
+import { Session } from '../../dist/src/cli/session.js';
 
 const BIN = fileURLToPath(new URL('../../dist/src/cli/bin.js', import.meta.url));
 export const CONFIG = fileURLToPath(new URL('project.config.ts', import.meta.url));
 
-/** Runs the real bin on the test config. A command is a string of plain words, and then any further ones. */
-export function cliWith(settings: () => Record<string, string>) {
+type Seen = { stdout: string; stderr: string };
+
+/** A command is a string of plain words, and then any further ones. */
+function cliOf<Handle>(begin: (argv: string[], seen: Seen) => Handle & { code: Promise<number> }) {
   function start(command: string, ...words: string[]) {
-    const env = { PATH: process.env.PATH, TZ: 'UTC', TIDEMARK_CONFIG: CONFIG, TIDEMARK_ACTOR: 'tester' };
-    const child = spawn(BIN, [...command.split(' '), ...words], { env: { ...env, ...settings() } });
     const seen = { stdout: '', stderr: '' };
-    for (const name of ['stdout', 'stderr'] as const) {
-      child[name].setEncoding('utf8').on('data', (chunk) => (seen[name] += chunk));
-    }
-    onTestFinished(() => void child.kill('SIGKILL'));
-    const ended = once(child, 'close').then(([code]) => ({ code, ...seen }));
+    const handle = begin([...command.split(' '), ...words], seen);
+    const ended = handle.code.then((code) => ({ code, ...seen }));
     const says = (text: string) => expect.poll(() => seen.stdout + seen.stderr).toContain(text);
-    return { child, seen, ended, says };
+    return { ...handle, seen, ended, says };
   }
+
   return {
     start,
     run: (command: string, ...words: string[]) => start(command, ...words).ended,
@@ -30,6 +33,41 @@ export function cliWith(settings: () => Record<string, string>) {
       return { code, ...JSON.parse(stdout) };
     },
   };
+}
+
+/** Runs the real bin on the test config, for what takes a process: signals, pipes and settings. */
+export function cliWith(settings: () => Record<string, string>) {
+  return cliOf((argv, seen) => {
+    const env = { PATH: process.env.PATH, TZ: 'UTC', TIDEMARK_CONFIG: CONFIG, TIDEMARK_ACTOR: 'tester' };
+    const child = spawn(BIN, argv, { env: { ...env, ...settings() } });
+    for (const name of ['stdout', 'stderr'] as const) {
+      child[name].setEncoding('utf8').on('data', (chunk) => (seen[name] += chunk));
+    }
+    onTestFinished(() => void child.kill('SIGKILL'));
+    return { child, code: once(child, 'close').then(([code]) => code) };
+  });
+}
+
+/** Runs commands in this process, on a client that is already open or else as the environment says. */
+export function cliOn(client?: () => Tidemark) {
+  return cliOf((argv, seen) => {
+    vi.stubEnv('TZ', 'UTC');
+    const streamTo = (name: keyof Seen) =>
+      new Writable({
+        write(chunk, _, done) {
+          seen[name] += chunk;
+          done();
+        },
+      });
+    const streams = { stdout: streamTo('stdout'), stderr: streamTo('stderr') };
+    const session = new Session(new Output(argv.includes('--json'), streams as never));
+    if (client) session.connect = async () => client();
+    let interrupt!: () => void;
+    const interrupted = new Promise<NodeJS.Signals>((resolve) => (interrupt = () => resolve('SIGINT')));
+    session.interrupted = () => interrupted;
+    onTestFinished(interrupt);
+    return { interrupt, code: runCommand(session, argv).then(() => session.exitCode) };
+  });
 }
 
 /** The address of a server that drops every connection, for as long as the test runs. */

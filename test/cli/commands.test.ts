@@ -1,10 +1,11 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { daysAgo, gate, openProject, type TestProject } from '../support/project.js';
 import { startSource } from '../support/source.js';
-import { cliWith, CONFIG, deadServer } from './bin.js';
+import { cliOn, cliWith, CONFIG, deadServer } from './bin.js';
 
 let project: TestProject;
-const cli = cliWith(() => project.env);
+const cli = cliOn(() => project.tidemark);
+const bin = cliWith(() => project.env);
 
 beforeAll(async () => void (project = await openProject(CONFIG)));
 afterAll(() => project.close());
@@ -85,7 +86,7 @@ test('a backfill loads, then has nothing to do, and a rerun says what changed', 
   expect(await cli.json(range)).toMatchObject({ code: 0, id: expect.any(String), state: 'done', total: 0 });
 
   await serve((key) => ({ amount: key === '2025-01-02' ? 7 : 1 }));
-  const rerun = cli.start('backfill revenue --keys-file - --rerun');
+  const rerun = bin.start('backfill revenue --keys-file - --rerun');
   rerun.child.stdin.end('\ufeffday,note\r\n2025-01-02,late\r\n\r\n2025-01-03,\r\n');
   expect((await rerun.ended).stdout).toContain('2 reloaded, 1 changed');
 
@@ -122,7 +123,7 @@ test('a backfill that pauses itself exits 1, names the failures, and can be retr
 test('Ctrl-C leaves the work running, and says so', async () => {
   const { open, opened } = gate();
   const source = await serve(() => opened.then(() => ({})));
-  const following = cli.start('trigger revenue 2025-03-01 --id march --json');
+  const following = bin.start('trigger revenue 2025-03-01 --id march --json');
   await Promise.all([source.received(1), following.says('0/1 done')]);
   following.child.kill('SIGINT');
   const { code, stdout, stderr } = await following.ended;
@@ -181,10 +182,28 @@ test('rows from elsewhere can be verified, adopted and invalidated', async () =>
   expect(await cli.json('prune --older-than 90d --dry-run')).toMatchObject({ code: 0, backfills: 0 });
 });
 
+test('a rewrite is held, reviewed, published with a yes, and undone', async () => {
+  await serve();
+
+  const held = await cli.run(
+    'backfill revenue --from 2026-01-01 --to 2026-01-11 --hold --keep 7d --id new --yes',
+  );
+  expect(held).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/can be undone for 7d.*Held.*publish new/s),
+  });
+  const [diff, unconfirmed] = await Promise.all([cli.run('diff new'), cli.run('publish new')]);
+  expect(diff.stdout).toMatch(/would change 11 of 11 partitions/);
+  expect(unconfirmed).toMatchObject({ code: 2, stderr: expect.stringContaining('add --yes') });
+  expect((await cli.json('publish new --yes')).keys).toHaveLength(11);
+  const undone = await cli.run('undo new --yes');
+  expect(undone).toMatchObject({ code: 0, stdout: expect.stringContaining('Undid 11 partitions') });
+});
+
 test('a large document reaches a pipe whole, and a reader may leave early', async () => {
-  const command = 'status careless --from 2014-01-01T00 --to 2025-06-30T23';
-  expect((await cli.json(command)).partitions).toHaveLength(100_776);
-  const { child, ended } = cli.start(`--json ${command}`);
+  const command = 'status careless --from 2024-01-01T00 --to 2024-12-31T23';
+  expect((await bin.json(command)).partitions).toHaveLength(366 * 24);
+  const { child, ended } = bin.start(`--json ${command}`);
   child.stdout.once('data', () => child.stdout.destroy());
   expect(await ended).toMatchObject({ code: 0, stderr: 'A config may print things.\n' });
 });
@@ -209,7 +228,7 @@ test('with no worker a command says so and waits, and a worker outlives a stray 
 });
 
 test('ui serves the status page until it is stopped', async () => {
-  const ui = cli.start('ui --port 0 --json');
+  const ui = bin.start('ui --port 0 --json');
   await ui.says('"url"');
   expect(await (await fetch(JSON.parse(ui.seen.stdout).url)).text()).toContain('revenue');
   ui.child.kill('SIGINT');

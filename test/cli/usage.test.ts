@@ -1,9 +1,10 @@
 import { readFileSync } from 'node:fs';
-import { expect, test } from 'vitest';
-import { createProgram } from '../../src/cli/program.js';
-import { cliWith, deadServer } from './bin.js';
+import { expect, test, vi } from 'vitest';
+import { createProgram } from '../../dist/src/cli/program.js';
+import { cliOn, cliWith, CONFIG, deadServer } from './bin.js';
 
-const cli = cliWith(() => ({ DATABASE_URL: '', TIDEMARK_COMMAND: 'npm run client --' }));
+const SETTINGS = { DATABASE_URL: '', TIDEMARK_CONFIG: CONFIG, TIDEMARK_COMMAND: 'npm run client --' };
+const cli = cliWith(() => SETTINGS);
 const everyCommand = (parent = createProgram({} as never)) =>
   parent.commands.flatMap((command) => [command, ...everyCommand(command)]);
 
@@ -43,7 +44,8 @@ test.each([
   [['trigger', 'revenue', '--keys-file', 'absent.csv'], 'keys-file', 'absent.csv: There is no such file.'],
   [['--config', 'absent.ts', 'list'], 'config', 'There is no config at'],
 ])('%j is refused before any server is asked', async ([command, ...words], field, message) => {
-  expect(await cli.json(command, ...words)).toEqual({
+  for (const [name, value] of Object.entries(SETTINGS)) vi.stubEnv(name, value);
+  expect(await cliOn().json(command, ...words)).toEqual({
     code: 2,
     error: { field, message: expect.stringContaining(message) },
   });
