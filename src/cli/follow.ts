@@ -1,9 +1,9 @@
 import { UnreachableError } from '../core/errors.js';
 import type { BackfillDetails } from '../core/api/backfills.js';
 import type { Backfill } from '../core/api/tidemark.js';
+import { hasEnded } from '../core/plan/roll-up.js';
 import { LiveProgress, PlainProgress } from './progress.js';
 import * as render from './render/index.js';
-import { hasEnded } from './render/progress.js';
 import { EXIT, type Session } from './session.js';
 import { commandLine } from './shell.js';
 

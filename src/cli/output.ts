@@ -11,7 +11,10 @@ export class Output {
   #drawnLines = 0;
   #silence: NodeJS.Timeout | undefined;
 
-  constructor(readonly json: boolean, private readonly streams: Pick<NodeJS.Process, 'stdout' | 'stderr'> = process) {
+  constructor(
+    readonly json: boolean,
+    private readonly streams: Pick<NodeJS.Process, 'stdout' | 'stderr'> = process,
+  ) {
     const { stdout, stderr } = streams;
     this.#write = stdout.write.bind(stdout);
     // A reader that has seen enough, such as `head`, must not change what a command does or how it exits.

@@ -32,7 +32,8 @@ export async function rehearseTables(
     const inPostgres = db && (await rehearseInPostgres(db, spooled.filter(isForPostgres), load, means));
 
     const tables: TriedTable[] = [];
-    for (const part of spooled) tables.push(inPostgres?.get(part) ?? (await rehearseLocally(part, load, means)));
+    for (const part of spooled)
+      tables.push(inPostgres?.get(part) ?? (await rehearseLocally(part, load, means)));
     return tables;
   } finally {
     await rm(scratch, { recursive: true, force: true });

@@ -1,6 +1,7 @@
 // Where each partition goes on a heat map. Keys are wall times already, so no zone comes into it.
 import { DAY } from '../core/time/duration.js';
 import type { PartitionStatus } from '../core/api/status.js';
+import { groupBy } from '../core/group-by.js';
 import { floorTo, type Unit } from '../core/time/units.js';
 
 const WEEK = 7 * DAY;
@@ -104,10 +105,5 @@ export function blocksOf(unit: Unit, partitions: PartitionStatus[]): Block[] {
 }
 
 function byBlock(unit: Unit, partitions: PartitionStatus[]): [name: string, members: PartitionStatus[]][] {
-  const groups = new Map<string, PartitionStatus[]>();
-  for (const partition of partitions) {
-    const name = partition.key.slice(0, LAYOUTS[unit].prefix);
-    if (!groups.get(name)?.push(partition)) groups.set(name, [partition]);
-  }
-  return [...groups];
+  return groupBy(partitions, ({ key }) => key.slice(0, LAYOUTS[unit].prefix));
 }

@@ -1,13 +1,9 @@
 // The partitions that the page offers to load. Those that are open, lost or beyond reloading are not among them.
 import type { PartitionStatus, PipelineStatus } from '../core/api/status.js';
-import { isGap, type KeyStatus } from '../core/plan/roll-up.js';
+import { isGap, isOpen, type KeyStatus } from '../core/plan/roll-up.js';
 
 export const GAP_STATES = ['failed', 'missing', 'stale', 'partial'] as const;
 export type GapState = (typeof GAP_STATES)[number];
-
-export function isOpen({ openFrom }: PipelineStatus, key: string): boolean {
-  return openFrom !== null && key >= openFrom;
-}
 
 export function isOffered(status: PipelineStatus, partition: PartitionStatus): boolean {
   return isGap(partition) && !isOpen(status, partition.key);

@@ -71,7 +71,10 @@ export async function collectMetrics(tidemark: Tidemark): Promise<Registry> {
     gauge(
       'backfills',
       'Backfills, triggers and ticks that have not ended or are held, by state.',
-      labelled(({ info }) => [...tally(backfillsOf.get(info.name) ?? [], 'state', UNFINISHED), [{ state: 'held' }, heldOf.get(info.name) ?? 0]]),
+      labelled(({ info }) => [
+        ...tally(backfillsOf.get(info.name) ?? [], 'state', UNFINISHED),
+        [{ state: 'held' }, heldOf.get(info.name) ?? 0],
+      ]),
     ),
     gauge(
       'problems',

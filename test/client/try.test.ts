@@ -139,13 +139,22 @@ test("sql() sees the earlier table's new rows beside its old ones, and leaves th
 test('a check whose SQL is wrong is named beside the rows of a query', async () => {
   const db = await freshDatabase();
   onTestFinished(db.drop);
-  const misspelt = pipeline('misspelt', { partitions }).replace(amountsTable(), () => sql('select 1 as amount'), {
-    checks: { custom: { positive: 'select * from new_rows where amont < 0' } },
-  });
+  const misspelt = pipeline('misspelt', { partitions }).replace(
+    amountsTable(),
+    () => sql('select 1 as amount'),
+    {
+      checks: { custom: { positive: 'select * from new_rows where amont < 0' } },
+    },
+  );
 
   expect(await (await clientWith({ DATABASE_URL: db.url })).try(misspelt, DAY)).toMatchObject({
     ok: false,
     error: null,
-    tables: [{ rows: [{ amount: 1 }], failures: [expect.stringMatching(/'positive' failed .*"amont" does not exist/)] }],
+    tables: [
+      {
+        rows: [{ amount: 1 }],
+        failures: [expect.stringMatching(/'positive' failed .*"amont" does not exist/)],
+      },
+    ],
   });
 });

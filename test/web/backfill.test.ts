@@ -18,10 +18,20 @@ const metered = pipeline('metered', { partitions: daily({ since: '2025-01-01' })
   { quota: quota('api', { limit: 1, per: '24h' }) },
 );
 
+let isRefused = true;
+const paged = pipeline('paged', { partitions }).run(
+  'pull',
+  async ({ spend }) => {
+    await spend(isRefused ? 6 : 11);
+    if (isRefused) throw new PermanentError('refused');
+  },
+  { quota: quota('pages', { limit: 100, per: '24h' }) },
+);
+
 let project, site;
 
 beforeAll(async () => {
-  project = await openProject([trips, totals, metered]);
+  project = await openProject([trips, totals, metered, paged]);
   site = await openSite(project.tidemark);
 });
 
@@ -61,4 +71,22 @@ test('pausing works without Temporal, shows in the partition, and a retry says t
   expect((await site.get('/pipelines/metered?key=2025-01-03')).text).toContain('Why paused');
   expect((await site.get(`/backfills/${backfill.id}`)).text).toContain('Retry 1 partition and resume?');
   await backfill.cancel();
+});
+
+test("a retry is on record as the second person's, and the requests of both count", async () => {
+  const backfill = await project.tidemark.trigger(paged, {
+    keys: ['2024-01'],
+    actor: 'author',
+    reason: 'first try',
+  });
+  await backfill.result();
+  isRefused = false;
+  await site.post(`/backfills/${backfill.id}`, { action: 'retry', reason: 'new key' });
+  await backfill.result();
+
+  expect((await project.tidemark.history(paged)).runs).toMatchObject([
+    { state: 'done', actor: expect.stringContaining('(status page)'), reason: 'new key', requests: 11 },
+    { state: 'failed', actor: 'author', reason: 'first try', requests: 6 },
+  ]);
+  expect((await site.get(`/backfills/${backfill.id}`)).text).toContain('Requests 17');
 });

@@ -71,12 +71,16 @@ test('a hold says what it would pass over, stays in view until it is decided, an
   await project.load(sales, daysAgo(1));
   expect((await site.get(`${path}/diff`)).text).toContain(`Publishing would pass over ${daysAgo(1)}`);
   expect((await site.get('/')).text).toMatch(/In progress Held sales/);
-  expect((await site.get('/metrics')).html).toContain('tidemark_backfills{pipeline="sales",state="held"} 1\n');
+  expect((await site.get('/metrics')).html).toContain(
+    'tidemark_backfills{pipeline="sales",state="held"} 1\n',
+  );
 
   await site.post(path, { action: 'discard' });
   expect(await amounts()).toEqual([10, 7]);
   expect((await site.get(path)).text).not.toMatch(/Publish|Retry|Undo/);
-  expect((await site.get('/metrics')).html).toContain('tidemark_backfills{pipeline="sales",state="held"} 0\n');
+  expect((await site.get('/metrics')).html).toContain(
+    'tidemark_backfills{pipeline="sales",state="held"} 0\n',
+  );
 });
 
 test('the form offers a hold only where it can be had, and refuses without naming flags', async () => {

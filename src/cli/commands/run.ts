@@ -64,7 +64,7 @@ function planAndLaunch(
   method: 'plan' | 'planTrigger',
 ): (pipeline: string, keys: string[], flags: PlanFlags & LaunchFlags) => Promise<void> {
   return async (pipeline, keys, flags) => {
-const { parseConf, parseParams } = await import('../input/params.js');
+    const { parseConf, parseParams } = await import('../input/params.js');
     const { rerun, reverse, concurrency, batch, upstream, downstream, hold, keep, at } = flags;
     const request: PlanRequest = {
       rerun,

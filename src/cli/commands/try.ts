@@ -34,7 +34,7 @@ export function addTry(program: Command, session: Session): void {
     )
     .action(async (pipeline: string, key: string, flags: TryFlags) => {
       const { output } = session;
-const { parseConf, parseParams } = await import('../input/params.js');
+      const { parseConf, parseParams } = await import('../input/params.js');
       const { logEntry } = await import('../render/logs.js');
       const tidemark = await session.connect();
       const report = await tidemark.try(pipeline, key, {

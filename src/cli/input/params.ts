@@ -4,14 +4,18 @@ import { quote } from '../../core/text.js';
 
 const SHELL_MISTAKES: JsonMistake[] = [
   [/^'.*'$/s, 'The shell kept the single quotes around it, as cmd.exe does. Use "…" there, and \\" inside.'],
-  [/[{,]\s*\w+\s*:/, 'Its names have no double quotes. If the shell took them, put single quotes around it all.'],
+  [
+    /[{,]\s*\w+\s*:/,
+    'Its names have no double quotes. If the shell took them, put single quotes around it all.',
+  ],
   [/^[^{]*\.json$/, 'To read a file, write --conf "$(cat FILE)".'],
 ];
 
 /** The object that `--conf` holds, or undefined if it wasn't given. */
 export function parseConf([typed, ...others]: string[] = []): Record<string, unknown> | undefined {
   if (typed === undefined) return undefined;
-  if (others.length > 0) throw new InputError('--conf was given twice. Put everything in one object.', 'conf');
+  if (others.length > 0)
+    throw new InputError('--conf was given twice. Put everything in one object.', 'conf');
   try {
     return confFromText(typed, SHELL_MISTAKES);
   } catch (error) {

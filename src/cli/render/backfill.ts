@@ -1,5 +1,6 @@
 import type { BackfillDetails, BackfillSummary } from '../../core/api/backfills.js';
 import { groupBy } from '../../core/group-by.js';
+import { hasEnded } from '../../core/plan/roll-up.js';
 import { byteSize, plural } from '../../core/text.js';
 import { commandLine } from '../shell.js';
 import { bold, cyan, join, text, type Text } from '../text.js';
@@ -17,7 +18,7 @@ import {
   present,
   table,
 } from './layout.js';
-import { hasEnded, holdUp, progressBar, tally, waitingFor } from './progress.js';
+import { holdUp, progressBar, tally, waitingFor } from './progress.js';
 import { fromNow, length, moment } from './time.js';
 
 export function backfills(list: BackfillSummary[]): Text[] {

@@ -10,10 +10,6 @@ export function progressBar({ done, failed, total }: BackfillSummary): Text {
   return bar(done + failed.length, total, 24);
 }
 
-export function hasEnded({ state }: BackfillSummary): boolean {
-  return state === 'done' || state === 'held' || state === 'failed' || state === 'cancelled';
-}
-
 export function tally(details: BackfillDetails): Text {
   const { done, total, failed, cancelled, finishesAt, workers } = details;
   const left = finishesAt && workers > 0 ? Date.parse(finishesAt) - Date.now() : 0;

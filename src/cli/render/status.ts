@@ -1,5 +1,5 @@
 import type { PartitionStatus, PipelineStatus } from '../../core/api/status.js';
-import { isGap, rollUp, sumUp } from '../../core/plan/roll-up.js';
+import { isGap, isOpen, rollUp, sumUp } from '../../core/plan/roll-up.js';
 import { plural } from '../../core/text.js';
 import { commandLine } from '../shell.js';
 import { bold, join, red, text, yellow, type Text } from '../text.js';
@@ -23,7 +23,7 @@ export function status(report: PipelineStatus, only: readonly string[] = []): Te
   const rows = partitions.reduce((sum, partition) => sum + (partition.rows ?? 0), 0);
   const failed = partitions.filter(({ state, error }) => state === 'failed' || error !== undefined);
   const reloading = partitions.filter(({ reloadWaits }) => reloadWaits !== undefined);
-  const open = partitions.filter((partition) => isOpen(report, partition));
+  const open = partitions.filter(({ key }) => isOpen(report, key));
   const periods = plural(new Set(partitions.map(({ key }) => key)).size, unit);
   const fill = fillCommand(report, only);
   return paragraphs(
@@ -79,8 +79,8 @@ export function overview(reports: PipelineStatus[]): Text[] {
         ),
       'loaded to': ({ newestLoaded }) => newestLoaded?.key ?? 'nothing',
       partitions: ({ counts }) => legend(counts, '  '),
-      members: ({ partitions, openFrom }) => {
-        const newest = rollUp(partitions).findLast(({ key }) => openFrom === null || key < openFrom);
+      members: (report) => {
+        const newest = rollUp(report.partitions).findLast(({ key }) => !isOpen(report, key));
         return newest?.members ? `${newest.key}: ${sumUp(newest.members)}` : null;
       },
       stuck: ({ noWorker }) => noWorker && yellow(noWorker),
@@ -90,15 +90,11 @@ export function overview(reports: PipelineStatus[]): Text[] {
   );
 }
 
-function isOpen({ openFrom }: PipelineStatus, { key }: PartitionStatus): boolean {
-  return openFrom !== null && key >= openFrom;
-}
-
 /** The backfill of everything here that is complete, not done, not under way and still to be had. */
 function fillCommand(report: PipelineStatus, only: readonly string[] = []): string | undefined {
   const flagOf = (partition: PartitionStatus): string | undefined => {
     const { state, error } = partition;
-    if (isOpen(report, partition)) return undefined;
+    if (isOpen(report, partition.key)) return undefined;
     if (state === 'done') return error === undefined ? undefined : '--failed';
     if (!isGap(partition)) return undefined;
     return state === 'partial' ? '--missing' : `--${state}`;

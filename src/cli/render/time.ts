@@ -1,10 +1,15 @@
 import { DateTime, Duration } from 'luxon';
 import { DAY, HOUR, MINUTE, SECOND } from '../../core/time/duration.js';
 
+function grainOf(ms: number): number {
+  if (ms >= DAY) return HOUR;
+  return ms >= HOUR ? MINUTE : SECOND;
+}
+
 /** A length of time in its two largest units, such as `1d 3h`. */
 export function length(ms: number): string {
   if (ms < SECOND) return `${(ms / SECOND).toFixed(1)}s`;
-  const grain = ms >= DAY ? HOUR : ms >= HOUR ? MINUTE : SECOND;
+  const grain = grainOf(ms);
   const parts = Duration.fromMillis(Math.round(ms / grain) * grain, { locale: 'en-US' }).toFormat(
     "d'd' h'h' m'm' s's'",
   );

@@ -184,7 +184,11 @@ function fixesFor(pipeline: string, problems: Problem[]): string[] {
 
 export async function statistics(project: Project): Promise<RunStatistics> {
   const db = await project.deployedDb();
-  return { workers: await countWorkers(db), held: await countHeld(db), pipelines: await readRunStatistics(db) };
+  return {
+    workers: await countWorkers(db),
+    held: await countHeld(db),
+    pipelines: await readRunStatistics(db),
+  };
 }
 
 export async function prune(

@@ -11,7 +11,10 @@ export type JsonMistake = [pattern: RegExp, cause: string];
 const MISTAKES: JsonMistake[] = [
   [/[“”„‘’]/, 'It has curly quotes, as a word processor or a chat writes them. Retype them as ".'],
   [/'/, 'It has single quotes, and JSON needs double ones.'],
-  [/\b(?:True|False|None)\b/, "It has Python's True, False or None, and JSON spells them true, false and null."],
+  [
+    /\b(?:True|False|None)\b/,
+    "It has Python's True, False or None, and JSON spells them true, false and null.",
+  ],
   [/,\s*[}\]]/, 'It has a comma before a closing bracket.'],
 ];
 
@@ -51,11 +54,15 @@ export function confFromText(text: string, likelier: JsonMistake[] = []): Record
   } catch (error) {
     if (error instanceof InputError) throw new InputError(error.message, 'conf');
     const bare = json.replace(/"(?:[^"\\]|\\.)*"/g, '""');
-    const [, cause = `${describeError(error)}.`] = [...likelier, ...MISTAKES].find(([pattern]) => pattern.test(bare)) ?? [];
+    const [, cause = `${describeError(error)}.`] =
+      [...likelier, ...MISTAKES].find(([pattern]) => pattern.test(bare)) ?? [];
     throw new InputError(`Expected JSON, got ${quote(json)}. ${cause}`, 'conf');
   }
   if (typeof conf === 'object' && conf !== null && !Array.isArray(conf)) return { ...conf };
-  throw new InputError(`Expected a JSON object, such as {"months": ["2023-05"]}, got ${quote(conf)}.`, 'conf');
+  throw new InputError(
+    `Expected a JSON object, such as {"months": ["2023-05"]}, got ${quote(conf)}.`,
+    'conf',
+  );
 }
 
 /** Like `JSON.parse`, but it refuses a number that would be rounded, and a name that is given two values. */

@@ -1,5 +1,6 @@
 // Sums up the members of a pipeline, for people: one line for a key, however many members it has.
-import type { PartitionState, PartitionStatus } from '../api/status.js';
+import type { BackfillSummary } from '../api/backfills.js';
+import type { PartitionState, PartitionStatus, PipelineStatus } from '../api/status.js';
 import { groupBy } from '../group-by.js';
 import { someOf } from '../text.js';
 
@@ -65,4 +66,12 @@ export function memberName(member: string): string {
 /** Whether a load could put it right. One that is under way needs none. */
 export function isGap({ state, beyondReloading }: PartitionStatus): boolean {
   return !beyondReloading && ['failed', 'missing', 'stale', 'partial'].includes(state);
+}
+
+export function isOpen({ openFrom }: PipelineStatus, key: string): boolean {
+  return openFrom !== null && key >= openFrom;
+}
+
+export function hasEnded({ state }: BackfillSummary): boolean {
+  return ['done', 'held', 'failed', 'cancelled'].includes(state);
 }

@@ -80,5 +80,6 @@ export function outsideSpan(
 }
 
 export function logDropped(log: Log, table: string, dropped: number): void {
-  if (dropped > 0) log.info(`${table}: Dropped ${plural(dropped, 'row')} outside the run's partitions`, { dropped });
+  if (dropped > 0)
+    log.info(`${table}: Dropped ${plural(dropped, 'row')} outside the run's partitions`, { dropped });
 }

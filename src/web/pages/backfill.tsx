@@ -1,11 +1,12 @@
 import type { FC } from 'hono/jsx';
 import type { BackfillDetails, BackfillStage } from '../../core/api/backfills.js';
+import { hasEnded } from '../../core/plan/roll-up.js';
 import { byteSize, plural } from '../../core/text.js';
 import { capitalize, elapsed, keyRange, keysOfBackfill, number, paths, relative } from '../format.js';
 import { Facts, Figure, Notice, Params, TemporalLink } from '../parts/basics.js';
 import { Progress } from '../parts/charts.js';
 import { Card, Heading, Layout } from '../parts/layout.js';
-import { BackfillBadge, EventList, hasEnded } from '../parts/records.js';
+import { BackfillBadge, EventList } from '../parts/records.js';
 import { Failures, UnderWay } from '../parts/runs-of-backfill.js';
 import { Stages } from '../parts/stages.js';
 import { Rewriting, Steering } from '../parts/steering.js';

@@ -1,14 +1,12 @@
 import type { FC } from 'hono/jsx';
 import type { BackfillSummary, EventRecord } from '../../core/api/backfills.js';
+import { hasEnded } from '../../core/plan/roll-up.js';
 import { byteSize } from '../../core/text.js';
 import { capitalize, keysOfBackfill, number, paths } from '../format.js';
 import { Badge, Empty } from './basics.js';
 import { Progress } from './charts.js';
 import { Card } from './layout.js';
 import { Moment, Prose, Time } from './time.js';
-
-export const hasEnded = ({ state }: BackfillSummary): boolean =>
-  ['done', 'held', 'failed', 'cancelled'].includes(state);
 
 export const BackfillBadge: FC<{ backfill: BackfillSummary }> = ({
   backfill: { state, fate, cancelling },

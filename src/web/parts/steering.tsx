@@ -1,8 +1,8 @@
 import type { FC } from 'hono/jsx';
 import type { BackfillDetails } from '../../core/api/backfills.js';
+import { hasEnded } from '../../core/plan/roll-up.js';
 import { plural } from '../../core/text.js';
 import { Action } from './basics.js';
-import { hasEnded } from './records.js';
 
 export const Steering: FC<{ backfill: BackfillDetails }> = ({ backfill }) => {
   const { state, cancelling, failed, cancelled, fate } = backfill;
