@@ -44,8 +44,7 @@ export async function ownWorkers(db: Db): Promise<string[]> {
 /** Whether a worker is serving this database, and reaches the Temporal that it started on. */
 export async function isServed(db: Db): Promise<boolean> {
   const rows = await db.query(
-    `select from _tidemark.workers
-     where seen_at > clock_timestamp() - interval '8 seconds' and reaches_temporal and database = _tidemark.this_database()`,
+    'select from _tidemark.live_workers where reaches_temporal and database = _tidemark.this_database()',
   );
   return rows.length > 0;
 }

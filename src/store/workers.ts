@@ -32,7 +32,7 @@ export async function hasFitterWorker(db: Db, name: string, own: Pipeline | unde
   const rows = await db.query(
     `select from (select shape from _tidemark.revisions where pipeline = $1 order by number desc limit 1) deployed
      where shape is distinct from $2::jsonb and exists (
-       select from _tidemark.workers where seen_at > now() - interval '8 seconds' and definitions -> $1 -> 'shape' = shape)`,
+       select from _tidemark.live_workers where definitions -> $1 -> 'shape' = shape)`,
     [name, own && shapeOf(own)],
   );
   return rows.length > 0;
@@ -47,7 +47,7 @@ export async function markStopped(db: Db, worker: string): Promise<void> {
 
 export async function countWorkers(db: Db): Promise<number> {
   const [row] = await db.query<{ count: number }>(
-    `select count(*) from _tidemark.workers where seen_at > now() - interval '8 seconds'`,
+    'select count(*) from _tidemark.live_workers',
   );
   return row!.count;
 }

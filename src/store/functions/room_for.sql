@@ -2,7 +2,7 @@
 -- An eighth of their slots is kept for other pipelines, so that one whose steps hang can't fill them all.
 create function _tidemark.room_for(p_pipeline text) returns bigint language plpgsql stable as $$
 declare
-  all_slots bigint := (select sum(slots) from _tidemark.workers where seen_at > clock_timestamp() - interval '8 seconds');
+  all_slots bigint := (select sum(slots) from _tidemark.live_workers);
   kept bigint := (all_slots + 4) / 8;
 begin
   if coalesce(kept, 0) = 0 or not exists (select from _tidemark.pipelines where name <> p_pipeline) then

@@ -23,27 +23,7 @@ create table _tidemark.members (
   name text not null,
   joined_at timestamptz not null,
   left_at timestamptz,
+  -- For one that has come back: the start and end of each time away, in epoch milliseconds.
+  absences jsonb not null default '[]',
   primary key (pipeline, name)
 );
-
--- Live loads that a pipeline with `schedule: 'upstream'` has yet to act on.
-create table _tidemark.news (
-  follower text not null references _tidemark.pipelines,
-  upstream text not null references _tidemark.pipelines,
-  member text not null,
-  starts_at timestamptz not null,
-  ends_at timestamptz not null,
-  -- It was the partition's first load, or its first complete one.
-  is_first boolean not null,
-  due_at timestamptz not null,
-  primary key (follower, upstream, member, starts_at)
-);
-
--- The shape and signature of each pipeline in the worker's config, by name.
-alter table _tidemark.workers add definitions jsonb not null default '{}';
-
--- A tick reads the partitions from here on again, whether or not they are done.
-alter table _tidemark.ticks add reloads_from timestamptz;
-
--- The tick's nominal time, or the database's if that is behind.
-alter table _tidemark.ticks add asked_at timestamptz;

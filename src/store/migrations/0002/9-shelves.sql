@@ -1,11 +1,5 @@
 -- Holds and undo. A backfill's rows are set aside on shelves, and their ledger entries beside them.
 
-alter table _tidemark.backfills
-  add is_hold boolean not null default false,
-  -- The request's own `keep`, which outranks its pipelines'.
-  add keep_ms bigint,
-  add fate text constraint known_fate check (fate in ('published', 'discarded', 'undone'));
-
 -- Each is a table of this schema, with one target's rows: a hold's new ones, or those that a backfill replaced.
 create table _tidemark.shelves (
   name text primary key,
@@ -28,18 +22,3 @@ create table _tidemark.shelved_entries (
   primary key (owner, pipeline, key, member, target, side)
 );
 create index shelved_entries_by_key on _tidemark.shelved_entries (pipeline, key, member);
-
--- Partitions whose latest run failed. A hold's runs say nothing of a partition.
-create or replace view _tidemark.failures as
-select p.pipeline, p.member, p.key, p.starts_at, p.ends_at, p.error, p.backfill
-from _tidemark.run_partitions p
-where p.outcome = 'failed'
-  and not exists (select from _tidemark.backfills where id = p.backfill and is_hold)
-  and not exists (
-    select from _tidemark.run_partitions later
-    where (later.pipeline, later.key, later.member) = (p.pipeline, p.key, p.member)
-      and later.outcome in ('done', 'failed') and later.ended_at > p.ended_at
-      and not exists (select from _tidemark.backfills where id = later.backfill and is_hold))
-  and not exists (
-    select from _tidemark.ledger l
-    where (l.pipeline, l.key, l.member) = (p.pipeline, p.key, p.member) and l.loaded_at > p.ended_at);

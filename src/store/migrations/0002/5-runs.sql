@@ -48,6 +48,8 @@ create table _tidemark.attempts (
   -- A running run holds one of its pipeline's slots until then.
   lease_until timestamptz,
   woken_at timestamptz,
+  -- How the present attempt has endangered its worker. It is the run's error if the attempt is then lost.
+  blame text,
 
   -- These three are drawn with the turn, before the first read.
   token bigint,
@@ -96,6 +98,9 @@ select id, attempt, attempt_scheduled_at, reported_at, lost_attempts, lease_unti
   step_counters, kept_bytes, quota_claims, quota_claim_at
 from _tidemark.runs where state in ('running', 'waiting');
 
+-- The first release kept these steps' answers under other names.
+update _tidemark.attempts set step_counters = step_counters || '{"isFromFirstRelease": true}' where kept_bytes > 0;
+
 insert into _tidemark.waits (run, kind, why, resume_at, queued_at)
 select id, wait, why, resume_at, queued_at from _tidemark.runs where state = 'waiting';
 
@@ -128,37 +133,3 @@ create index run_partitions_of_backfill on _tidemark.run_partitions (backfill);
 create index run_partitions_by_key on _tidemark.run_partitions (pipeline, key, member);
 create index run_partitions_unfinished on _tidemark.run_partitions (pipeline, starts_at) where outcome is null;
 create index run_partitions_failed on _tidemark.run_partitions (pipeline, starts_at) where outcome = 'failed';
-
-alter table _tidemark.backfills
-  -- Failed runs in a row, for each member.
-  add failure_streaks jsonb not null default '{}',
-  -- Runs that an earlier execution of its workflow started, and whose end the present one must be told of.
-  add inherited text[] not null default '{}',
-  add has_news boolean not null default false,
-  add woken_at timestamptz;
-update _tidemark.backfills set failure_streaks = jsonb_build_object('', failure_streak) where failure_streak > 0;
-alter table _tidemark.backfills drop failure_streak;
-
-alter table _tidemark.ledger
-  add member text not null default '',
-  -- Null for adopted rows and the first release's loads, which count as read when complete.
-  add read_at timestamptz,
-  add was_open boolean not null default false,
-  -- When the fingerprint last changed. It tells rows that changed and changed back from rows that stayed.
-  add changed_at timestamptz not null default '-infinity',
-  drop constraint ledger_pkey,
-  add primary key (pipeline, key, member, target);
-create index ledger_partial on _tidemark.ledger (pipeline, starts_at) where was_open;
-
--- Partitions whose latest run failed.
-create view _tidemark.failures as
-select p.pipeline, p.member, p.key, p.starts_at, p.ends_at, p.error, p.backfill
-from _tidemark.run_partitions p
-where p.outcome = 'failed'
-  and not exists (
-    select from _tidemark.run_partitions later
-    where (later.pipeline, later.key, later.member) = (p.pipeline, p.key, p.member)
-      and later.outcome in ('done', 'failed') and later.ended_at > p.ended_at)
-  and not exists (
-    select from _tidemark.ledger l
-    where (l.pipeline, l.key, l.member) = (p.pipeline, p.key, p.member) and l.loaded_at > p.ended_at);
