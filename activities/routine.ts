@@ -1,11 +1,15 @@
 // Stores the work that the engine starts by itself, as a small backfill of live runs.
+import { labelOf } from '../src/core/define/members.js';
 import type { Pipeline } from '../src/core/define/pipeline.js';
+import { labelFor } from '../src/core/plan/dependencies.js';
 import type { LedgerView } from '../src/core/plan/ledger-view.js';
 import { isStranded, type Routine } from '../src/core/plan/routine.js';
+import { extentOf } from '../src/core/plan/selection.js';
 import { groupIntoSpans } from '../src/core/plan/spans.js';
 import { createBackfill, newBackfillId, stageOf, type BackfillRow } from '../src/store/backfills.js';
 import type { Session } from '../src/store/database.js';
 import { registrations, revisionFor } from '../src/store/pipelines.js';
+import { keptTurns } from '../src/store/runs.js';
 
 export interface Occasion {
   kind: 'tick' | 'upstream';
@@ -27,15 +31,14 @@ export async function queueRoutine(
   const deployed = (await registrations(session, [name])).get(name)!;
   const revision = deployed.revision || (await revisionFor(session, pipeline));
 
-  const newestEnd = calendar.completeUntil(at);
+  const mayWaitLong = await findLongWaits(session, pipeline, wanted, ledger, at);
   const partitions = wanted.map((partition) => ({
     ...partition.period,
     member: partition.member,
     need: partition.need,
     replaces: ledger.latestToken(partition),
     expiresAt: calendar.expiresAt(partition.period),
-    // The newest is nearly always ahead of its upstream, but an older one must not hold up its span.
-    goesApart: !pipeline.afterPrevious && partition.period.end < newestEnd && isStranded(ledger, partition),
+    goesApart: mayWaitLong(partition),
   }));
   // Newest first, since that is the one with a deadline, unless each is built on the one before.
   const ordered = pipeline.afterPrevious ? partitions : partitions.toSorted((a, b) => b.start - a.start);
@@ -64,4 +67,22 @@ export async function queueRoutine(
       partitions: span,
     })),
   });
+}
+
+/** Tells which partitions would hold up the rest of their span. A chain's have to wait for each other anyway. */
+async function findLongWaits(
+  session: Session,
+  { name, calendar, batch, afterPrevious }: Pipeline,
+  wanted: Routine[],
+  ledger: LedgerView,
+  at: number,
+): Promise<(partition: Routine) => boolean> {
+  if (afterPrevious) return () => false;
+  const range = extentOf(wanted.map(({ period }) => period));
+  const kept = batch === undefined ? [] : await keptTurns(session, name, range);
+  const labels = new Set(kept.map(({ key, member }) => labelOf(key, member)));
+  // The newest is nearly always ahead of its upstream.
+  const newestEnd = calendar.completeUntil(at);
+  return (partition) =>
+    labels.has(labelFor(partition)) || (partition.period.end < newestEnd && isStranded(ledger, partition));
 }

@@ -3,9 +3,10 @@ import { randomBytes } from 'node:crypto';
 import type { PlanStage } from '../core/api/plans.js';
 import { labelOf } from '../core/define/members.js';
 import { endsOf } from '../core/plan/spans.js';
-import type { Period } from '../core/time/calendar.js';
+import type { Period, TimeRange } from '../core/time/calendar.js';
 import type { Db, Session } from './database.js';
 import type { Author } from './events.js';
+import type { Place } from './ledger-rows.js';
 
 export interface NewPartition extends Period {
   replaces: number | null;
@@ -123,6 +124,17 @@ export function startableRuns(db: Db, request: PageRequest): Promise<StartableRu
     `select id as run, workflow, pipeline, member, key from (${candidates}) r
      where workflow <> all ($3) and member <> all ($4) order by id limit $5`,
     [request.backfill, request.stage, request.started, request.stalledMembers, request.limit],
+  );
+}
+
+/** The partitions in a range whose turn a tick couldn't take from a backfill. */
+export function keptTurns(db: Db, pipeline: string, { start, end }: TimeRange): Promise<Place[]> {
+  return db.query(
+    `select p.key, p.member from _tidemark.run_partitions p
+     join _tidemark.runs r on r.id = p.run join _tidemark.backfills b on b.id = p.backfill
+     where p.pipeline = $1 and p.outcome is null and p.starts_at >= $2 and p.starts_at < $3
+       and not r.live and b.state = 'active' and _tidemark.keeps_turn(p)`,
+    [pipeline, new Date(start), new Date(end)],
   );
 }
 

@@ -1,5 +1,6 @@
-import { daily, PermanentError, pipeline } from 'tidemark';
+import { daily, NotReady, PermanentError, pipeline } from 'tidemark';
 import { expect, test } from 'vitest';
+import { z } from 'zod';
 import { amountsTable, days } from '../support/pipelines.js';
 import { daysAgo, gate, startProject } from '../support/project.js';
 import { RARE, tick } from '../support/ticks.js';
@@ -142,4 +143,37 @@ test('steps that have proved quick go as local activities, and keep their retrie
   const { events } = await project.temporal.workflow.getHandle(workflowId).fetchHistory();
   expect(events!.filter((event) => event.markerRecordedEventAttributes)).toHaveLength(2);
   expect(events!.filter((event) => event.activityTaskScheduledEventAttributes)).toHaveLength(1);
+});
+
+test('ticks restart a waiting span with other params only once, and the rest of their span goes ahead', async () => {
+  const orders: string[] = [];
+  let isReady = false;
+  const loader = pipeline('priced', {
+    partitions: daily({ since: '2025-01-01' }),
+    params: z.object({ amount: z.number().default(1) }),
+    batch: 9,
+    schedule: RARE,
+    lookback: 2,
+  })
+    .step('order', ({ span, params }) => orders.push(`${params.amount} for ${span.partitions.length} days`))
+    .replace(amountsTable(), ({ span, params: { amount } }) => {
+      if (amount === 2 && !isReady) throw new NotReady('building', { retryAfter: '200ms' });
+      return span.partitions.map(({ key }) => ({ day: key, amount }));
+    });
+  const project = await startProject([loader]);
+  const backfill = await project.backfill(loader, { from: daysAgo(5), to: daysAgo(2), params: { amount: 2 } });
+  const polling = { waiting: { why: expect.stringContaining('building') } };
+  await expect.poll(() => backfill.show()).toMatchObject(polling);
+  await tick(project, 'priced');
+  await expect.poll(() => orders).toEqual(['2 for 4 days', '1 for 3 days', '2 for 4 days']);
+
+  await tick(project, 'priced');
+  await expect.poll(() => project.query(`select from _tidemark.waits where kind = 'turn'`)).toHaveLength(1);
+  expect(orders.slice(3)).toEqual(['1 for 1 days']);
+  isReady = true;
+  await project.idle();
+  expect(orders.slice(4)).toEqual(['1 for 2 days']);
+  expect(await project.query('select amount from amounts order by day')).toEqual(
+    [2, 2, 1, 1, 1].map((amount) => ({ amount })),
+  );
 });

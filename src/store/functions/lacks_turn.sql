@@ -15,7 +15,7 @@ begin
         when not theirs.has_turn then other.live and not r.live and b.state = 'active' and w.kind in ('turn', 'slot')
         when other.state = 'running' then true
         when b.state <> 'active' or w.kind = 'worker' then false
-        when not other.live then not r.live
+        when not other.live then not r.live or (p_cause = 'schedule' and _tidemark.keeps_turn(theirs))
         -- Only a person's later request takes over from a live run. Ticks that did might never let one finish.
         else not (r.live and r.id > other.id and p_cause <> 'schedule')
       end);
