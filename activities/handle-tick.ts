@@ -98,13 +98,16 @@ async function queueRuns(
   tick: Tick,
   now: number,
 ): Promise<string | undefined> {
-  const partial = pipeline.calendar.open ? await partialPeriods(session, pipeline.name, tick.end) : [];
+  const { name, calendar } = pipeline;
+  // What stays partial for good must not make every tick read the ledger from there on.
+  const loadable = { start: Math.max(calendar.first.start, now - calendar.availableFor), end: tick.end };
+  const partial = calendar.open ? await partialPeriods(session, name, loadable) : [];
   const range = extentOf(uniquePeriods([...partial, ...periodsOfTick(pipeline, tick)]));
   const ledger = await readLedger(session, [pipeline], { range, now, isDirect: true });
   // Temporal's clock may be ahead of the database's, by which the newest partition isn't complete yet.
   const at = Math.max(
     Math.min(tick.at, now),
-    pipeline.calendar.completeAt(pipeline.calendar.at(tick.end - 1)),
+    calendar.completeAt(calendar.at(tick.end - 1)),
   );
   const occasion = { kind: 'tick', reason: `tick of ${iso(tick.at)}`, at } as const;
   return (await queueRoutine(session, pipeline, planTick(pipeline, tick, partial, ledger), ledger, occasion))

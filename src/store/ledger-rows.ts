@@ -1,6 +1,10 @@
 // The rows that a `LedgerView` is made of. Read runs before loads, so that one which commits in between shows as
 // running and never as missing.
+import type { Pipeline } from '../core/define/pipeline.js';
 import type { Load, PartitionRecord, PipelineRecord, UnfinishedRun } from '../core/plan/records.js';
+import type { Db } from './database.js';
+import { readMembers } from './members.js';
+import { readVersions } from './pipelines.js';
 
 export type Place = { member: string; key: string };
 
@@ -35,6 +39,28 @@ export function loadsIn(scope: string): string {
       floor(date_part('epoch', read_at) * 1000) as "readAt",
       date_part('epoch', nullif(changed_at, '-infinity')) * 1000 as "changedAt"
     from _tidemark.ledger where ${scope}`;
+}
+
+/** Adds what else states depend on: the members, and for a source that forgets, when each version came. */
+export async function recordsOf(
+  db: Db,
+  found: Map<Pipeline, PipelineRecord['partitions']>,
+): Promise<Map<string, PipelineRecord>> {
+  const records = new Map<string, PipelineRecord>();
+  const withMembers: string[] = [];
+  const forgetful: string[] = [];
+  for (const [{ name, each, calendar }, partitions] of found) {
+    records.set(name, { partitions, members: [], versions: [] });
+    if (each) withMembers.push(name);
+    if (Number.isFinite(calendar.availableFor)) forgetful.push(name);
+  }
+  if (withMembers.length > 0) {
+    for (const member of await readMembers(db, withMembers)) records.get(member.pipeline)!.members.push(member);
+  }
+  if (forgetful.length > 0) {
+    for (const version of await readVersions(db, forgetful)) records.get(version.pipeline)!.versions.push(version);
+  }
+  return records;
 }
 
 export function gather(runs: RunRow[], loads: LoadRow[]): PipelineRecord['partitions'] {

@@ -3,10 +3,10 @@ import type { Pipeline } from '../core/define/pipeline.js';
 import { groupBy } from '../core/group-by.js';
 import { rangeRead } from '../core/plan/dependencies.js';
 import { LedgerView } from '../core/plan/ledger-view.js';
-import type { Member, PipelineRecord } from '../core/plan/records.js';
+import type { PipelineRecord } from '../core/plan/records.js';
 import type { TimeRange } from '../core/time/calendar.js';
 import type { Db } from './database.js';
-import { gather, loadsIn, runsIn, type LoadRow, type RunRow } from './ledger-rows.js';
+import { gather, loadsIn, recordsOf, runsIn, type LoadRow, type RunRow } from './ledger-rows.js';
 
 export interface Window extends TimeRange {
   pipeline: Pipeline;
@@ -39,14 +39,10 @@ export async function readWindows(db: Db, windows: Window[], now: number): Promi
   const runs = byName(await inEach<RunRow>(runsIn(IN_WINDOW)));
   const loads = byName(await inEach<LoadRow>(loadsIn(IN_WINDOW)));
 
-  const pipelines = [...new Set(all.map(({ pipeline }) => pipeline))];
-  const facts = await readFacts(db, pipelines);
-  const records = new Map<string, PipelineRecord>();
-  for (const { name } of pipelines) {
-    const { members = [], versions = [] } = facts.get(name) ?? {};
-    records.set(name, { partitions: gather(runs.get(name) ?? [], loads.get(name) ?? []), members, versions });
-  }
-  return new LedgerView(records, now, false);
+  const pipelines = new Map(all.map(({ pipeline }) => [pipeline.name, pipeline]));
+  const found = new Map<Pipeline, PipelineRecord['partitions']>();
+  for (const [name, pipeline] of pipelines) found.set(pipeline, gather(runs.get(name) ?? [], loads.get(name) ?? []));
+  return new LedgerView(await recordsOf(db, found), now, false);
 }
 
 function windowsRead({ pipeline, start, end }: Window): Window[] {
@@ -74,32 +70,4 @@ function united(windows: Window[]): Window[] {
 
 function byName<Row extends { name: string }>(rows: Row[]): Map<string, Row[]> {
   return new Map(groupBy(rows, ({ name }) => name));
-}
-
-async function readFacts(
-  db: Db,
-  pipelines: Pipeline[],
-): Promise<Map<string, Omit<PipelineRecord, 'partitions'>>> {
-  const wanted = pipelines.filter(({ each, calendar }) => each ?? Number.isFinite(calendar.availableFor));
-  if (wanted.length === 0) return new Map();
-  const names = [wanted.map(({ name }) => name)];
-  const members = await db.query<Member & { pipeline: string }>(
-    `select pipeline, name, date_part('epoch', joined_at) * 1000 as "joinedAt" from _tidemark.members
-     where pipeline = any ($1) and left_at is null order by name collate "C"`,
-    names,
-  );
-  const versions = byName(
-    await db.query<{ name: string; version: number; at: number }>(
-      `select pipeline as name, (shape ->> 'version')::integer as version, at from _tidemark.revisions
-       where pipeline = any ($1) order by number`,
-      names,
-    ),
-  );
-  const membersOf = new Map(groupBy(members, ({ pipeline }) => pipeline));
-  return new Map(
-    wanted.map(({ name }) => [
-      name,
-      { members: membersOf.get(name) ?? [], versions: versions.get(name) ?? [] },
-    ]),
-  );
 }

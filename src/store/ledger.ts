@@ -4,9 +4,7 @@ import { LedgerView } from '../core/plan/ledger-view.js';
 import type { Inputs, PipelineRecord } from '../core/plan/records.js';
 import type { Period, TimeRange } from '../core/time/calendar.js';
 import { now as readClock, type Db } from './database.js';
-import { gather, loadsIn, runsIn, type LoadRow, type Place, type RunRow } from './ledger-rows.js';
-import { readMembers } from './members.js';
-import { readVersions } from './pipelines.js';
+import { gather, loadsIn, recordsOf, runsIn, type LoadRow, type Place, type RunRow } from './ledger-rows.js';
 
 export interface LedgerScope {
   /** Default: all time. */
@@ -31,18 +29,14 @@ export async function readLedger(
 ): Promise<LedgerView> {
   const now = scope.now ?? (await readClock(db));
   const members = pipelines.every(({ each }) => each) ? scope.members : undefined;
-  const records = new Map<string, PipelineRecord>();
+  const found = new Map<Pipeline, PipelineRecord['partitions']>();
   for (const { pipeline, start, end } of rangesToRead(pipelines, scope)) {
     const [from, to] = [start, end].map((instant) =>
       Number.isFinite(instant) ? new Date(instant) : String(instant),
     );
-    records.set(pipeline.name, {
-      partitions: await readPartitions(db, [pipeline.name, from, to, pipeline.each && members]),
-      members: pipeline.each ? await readMembers(db, pipeline.name) : [],
-      versions: Number.isFinite(pipeline.calendar.availableFor) ? await readVersions(db, pipeline.name) : [],
-    });
+    found.set(pipeline, await readPartitions(db, [pipeline.name, from, to, pipeline.each && members]));
   }
-  return new LedgerView(records, now, !scope.isDirect);
+  return new LedgerView(await recordsOf(db, found), now, !scope.isDirect);
 }
 
 function rangesToRead(
@@ -78,12 +72,14 @@ async function readPartitions(db: Db, scope: unknown[]): Promise<PipelineRecord[
   return gather(runs, await db.query<LoadRow>(loadsIn(IN_SCOPE), scope));
 }
 
-/** The partitions that some member read while they were open, and that end by then. Oldest first. */
-export function partialPeriods(db: Db, pipeline: string, until: number): Promise<Period[]> {
+/** The partitions in a range that some present member read while they were open. Oldest first. */
+export function partialPeriods(db: Db, pipeline: string, { start, end }: TimeRange): Promise<Period[]> {
   return db.query(
-    `select distinct key, starts_at as start, ends_at as "end" from _tidemark.ledger
-     where pipeline = $1 and was_open and ends_at <= $2 order by starts_at`,
-    [pipeline, new Date(until)],
+    `select distinct key, starts_at as start, ends_at as "end" from _tidemark.ledger l
+     where pipeline = $1 and was_open and ends_at > $2 and ends_at <= $3 and not exists (
+       select from _tidemark.members where (pipeline, name) = ($1, l.member) and left_at is not null)
+     order by starts_at`,
+    [pipeline, new Date(start), new Date(end)],
   );
 }
 

@@ -1,12 +1,12 @@
 import type { Member } from '../core/plan/records.js';
 import type { Db } from './database.js';
 
-/** The present ones, by name. */
-export function readMembers(db: Db, pipeline: string): Promise<Member[]> {
+/** The present ones of these pipelines, by name. */
+export function readMembers(db: Db, pipelines: string[]): Promise<(Member & { pipeline: string })[]> {
   return db.query(
-    `select name, date_part('epoch', joined_at) * 1000 as "joinedAt" from _tidemark.members
-     where pipeline = $1 and left_at is null order by name collate "C"`,
-    [pipeline],
+    `select pipeline, name, date_part('epoch', joined_at) * 1000 as "joinedAt", absences from _tidemark.members
+     where pipeline = any ($1) and left_at is null order by name collate "C"`,
+    [pipelines],
   );
 }
 
@@ -27,7 +27,10 @@ export async function everyMember(db: Db, pipeline: string): Promise<string[]> {
   return rows.map(({ name }) => name);
 }
 
-/** Makes these the present members. The first ones count as having always been there, and later ones join `at`. */
+/**
+ * Makes these the present members, as of `at`. The first ones count as having always been there.
+ * One that comes back keeps the time that it first joined, and its absence is noted.
+ */
 export async function saveMembers(
   db: Db,
   pipeline: string,
@@ -41,10 +44,12 @@ export async function saveMembers(
          case when exists (select from _tidemark.members where pipeline = $1) then least($3, clock_timestamp()) else '-infinity' end
        from unnest($2::text[]) name
        where not exists (select from _tidemark.members p where (p.pipeline, p.name) = ($1, name.name) and left_at is null)
-       on conflict (pipeline, name) do update set joined_at = excluded.joined_at, left_at = null
+       on conflict (pipeline, name) do update
+       set left_at = null, absences = m.absences
+         || jsonb_build_object('start', _tidemark.ms(m.left_at), 'end', _tidemark.ms(excluded.joined_at))
        returning name
      ), removed as (
-       update _tidemark.members set left_at = clock_timestamp()
+       update _tidemark.members set left_at = least($3, clock_timestamp())
        where pipeline = $1 and left_at is null and name not in (select unnest($2::text[])) returning name
      )
      select array(select name from joined) as joined, array(select name from removed) as "left"`,

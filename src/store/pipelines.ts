@@ -122,17 +122,20 @@ export async function revisionFor(db: Db, pipeline: Pipeline): Promise<number> {
   return revisionFor(db, pipeline);
 }
 
-export function readVersions(db: Db, pipeline: string): Promise<{ version: number; at: number }[]> {
+/** When each version of these pipelines was deployed, oldest first. */
+export function readVersions(db: Db, pipelines: string[]): Promise<{ pipeline: string; version: number; at: number }[]> {
   return db.query(
-    `select (shape ->> 'version')::integer as version, at from _tidemark.revisions where pipeline = $1 order by number`,
-    [pipeline],
+    `select pipeline, (shape ->> 'version')::integer as version, at from _tidemark.revisions
+     where pipeline = any ($1) order by number`,
+    [pipelines],
   );
 }
 
-/** Whether anything is loaded, or about to be. */
+/** Whether anything is loaded or set aside, or about to be. */
 export async function hasData(db: Db, pipeline: string): Promise<boolean> {
   const rows = await db.query(
     `select where exists (select from _tidemark.ledger where pipeline = $1)
+       or exists (select from _tidemark.shelved_entries where pipeline = $1)
        or exists (select from _tidemark.run_partitions where pipeline = $1 and outcome is null)`,
     [pipeline],
   );

@@ -125,7 +125,7 @@ function describe(
 
 async function judge(project: Project, pipeline: Pipeline): Promise<PipelineStatus> {
   const { calendar, name, each } = pipeline;
-  const width = (each && (await readMembers(project.db, name)).length) || 1;
+  const width = (each && (await readMembers(project.db, [name])).length) || 1;
   const earliest = calendar.at(
     Math.max(
       calendar.first.start,

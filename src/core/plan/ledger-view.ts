@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import { labelOf, NO_MEMBER } from '../define/members.js';
 import { ledgerTargets, type Dependency, type Pipeline } from '../define/pipeline.js';
-import type { Period } from '../time/calendar.js';
+import type { Period, TimeRange } from '../time/calendar.js';
 import { labelFor, memberRead, periodsRead, type PartitionRef } from './dependencies.js';
 import type { Inputs, Load, PartitionRecord, PipelineRecord } from './records.js';
 
@@ -48,12 +48,15 @@ export class LedgerView {
     return this.#everyMember.get(name)!;
   }
 
-  /** The present members that had joined by an instant. */
+  /** The present members that had joined by an instant, and were not away then. */
   membersBy({ name, each }: Pipeline, instant: number): string[] {
     const members = each && this.records.get(name)?.members;
     // A function that has never given any leaves a gap, and not a total of nothing.
     if (!members?.length) return [NO_MEMBER];
-    return members.filter(({ joinedAt }) => joinedAt <= instant).map((member) => member.name);
+    const holdsIt = ({ start, end }: TimeRange): boolean => start <= instant && instant < end;
+    return members
+      .filter(({ joinedAt, absences }) => joinedAt <= instant && !absences.some(holdsIt))
+      .map((member) => member.name);
   }
 
   record(partition: PartitionRef): PartitionRecord {
@@ -100,6 +103,11 @@ export class LedgerView {
     return this.now >= pipeline.calendar.expiresAt(period);
   }
 
+  /** No more rows can come: it has expired, and no run has read it in time that is yet to write. */
+  isOutOfReach(partition: PartitionRef): boolean {
+    return this.isExpired(partition) && !this.record(partition).unfinished.some(({ hasRead }) => hasRead);
+  }
+
   /** Whether a run has read it at or after an instant. */
   isReadSince(partition: PartitionRef, instant: number): boolean {
     const loads = this.loads(partition);
@@ -132,7 +140,7 @@ export class LedgerView {
     return partition.pipeline.dependencies.flatMap((dependency) =>
       this.needs(partition, dependency)
         .filter((upstream) => !(takesPartial ? this.isLoaded(upstream) : this.isWhole(upstream)))
-        .map((upstream) => ({ ...upstream, isLost: this.isExpired(upstream) }))
+        .map((upstream) => ({ ...upstream, isLost: this.isOutOfReach(upstream) }))
         .filter(({ isLost }) => !(isLost && dependency.allowLost)),
     );
   }

@@ -1,4 +1,5 @@
 // What the database knows of a pipeline. `LedgerView` derives every state from it.
+import type { TimeRange } from '../time/calendar.js';
 
 /** For each upstream pipeline, a digest of the rows that a partition is built on. */
 export type Inputs = Record<string, string>;
@@ -42,6 +43,8 @@ export interface PartitionRecord {
 export interface Member {
   name: string;
   joinedAt: number;
+  /** The times between leaving and coming back. */
+  absences: TimeRange[];
 }
 
 export interface PipelineRecord {

@@ -37,10 +37,7 @@ export function statusOf(ledger: LedgerView, partition: PartitionRef): Partition
     const why = (whyStale ?? 'read before it was complete') + (isExpired ? '; beyond reloading' : '');
     return become(whyStale === undefined ? 'partial' : 'stale', why);
   }
-  // What a run has read in time may still be written.
-  if (isExpired && !unfinished.some(({ hasRead }) => hasRead)) {
-    return become('lost', whyExpired(partition.pipeline.calendar));
-  }
+  if (ledger.isOutOfReach(partition)) return become('lost', whyExpired(partition.pipeline.calendar));
   if (unfinished.length > 0) return become('waiting', waitsFor ?? 'queued');
   return failure ? become('failed') : status;
 }
