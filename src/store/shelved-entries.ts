@@ -2,14 +2,10 @@
 import type { Period } from '../core/time/calendar.js';
 import { BACKFILL_COLUMNS, type BackfillRow } from './backfills.js';
 import type { Db, Session } from './database.js';
+import type { Place } from './ledger-rows.js';
 
 /** Which entries go into the ledger: a publish puts those from `after` the load, and an undo those from `before`. */
 export type Side = 'before' | 'after';
-
-interface Place {
-  key: string;
-  member: string;
-}
 
 export interface ShelvedPartition extends Period, Place {
   /** What the backfill's load made. */
@@ -32,10 +28,6 @@ function columnsOf(places: Place[]): [keys: string[], members: string[]] {
 export async function holdBackfill(session: Session, id: string): Promise<BackfillRow | undefined> {
   const sql = `select ${BACKFILL_COLUMNS} from _tidemark.backfills where id = $1 for no key update`;
   return (await session.query<BackfillRow>(sql, [id]))[0];
-}
-
-export async function setFate(session: Session, id: string, fate: BackfillRow['fate']): Promise<void> {
-  await session.query('update _tidemark.backfills set fate = $2 where id = $1', [id, fate]);
 }
 
 /** Oldest first. */
@@ -98,10 +90,6 @@ export async function swapEntries(
   return true;
 }
 
-export async function forgetShelved(session: Session, owner: string): Promise<void> {
-  await session.query('delete from _tidemark.shelved_entries where owner = $1', [owner]);
-}
-
 /** The partitions that a hold has read, or has begun to. */
 export function readHeld(db: Db, pipeline: string): Promise<Place[]> {
   return db.query(
@@ -112,16 +100,20 @@ export function readHeld(db: Db, pipeline: string): Promise<Place[]> {
   );
 }
 
-/** Rows that were read before an invalidation land as stale, whenever they do. */
+/**
+ * Rows that were read before an invalidation land as stale, whenever they do.
+ * Disowning those of one backfill, `writtenBy`, says nothing against another's.
+ */
 export async function invalidateShelved(
   db: Db,
   pipeline: string,
   places: Place[],
   why: string,
+  writtenBy: string | undefined,
 ): Promise<void> {
-  await db.query(`update _tidemark.shelved_entries set invalidated = $2 where pipeline = $1 and ${CHOSEN}`, [
-    pipeline,
-    why,
-    ...columnsOf(places),
-  ]);
+  await db.query(
+    `update _tidemark.shelved_entries set invalidated = $2
+     where pipeline = $1 and ${CHOSEN} and ($5::text is null or backfill = $5)`,
+    [pipeline, why, ...columnsOf(places), writtenBy],
+  );
 }

@@ -1,6 +1,6 @@
 // The register of shelves: tables in which a backfill's held or replaced rows are set aside.
-import type { Db, Session } from './database.js';
-import { lock } from './database.js';
+import type { BackfillRow } from './backfills.js';
+import { lock, type Db, type Session } from './database.js';
 
 export interface ShelfRecord<Layout> {
   name: string;
@@ -68,9 +68,29 @@ export async function measureAllShelves(db: Db): Promise<{ backfills: number; by
   return all!;
 }
 
-export async function dropShelves(session: Session, names: string[]): Promise<void> {
+/** Records what became of a backfill's rows, and drops what has no use after that: all but what a publish has kept. */
+export async function settleShelves(
+  session: Session,
+  backfill: string,
+  fate: NonNullable<BackfillRow['fate']>,
+): Promise<void> {
+  await session.query('update _tidemark.backfills set fate = $2 where id = $1', [backfill, fate]);
+  const spent = await session.query<{ name: string }>(
+    'select name from _tidemark.shelves where backfill = $1 and (keep_ms is null or $2)',
+    [backfill, fate !== 'published'],
+  );
+  await dropShelves(session, backfill, spent.map(({ name }) => name));
+}
+
+/** A pipeline's entries go with its last shelf. */
+async function dropShelves(session: Session, backfill: string, names: string[]): Promise<void> {
   if (names.length === 0) return;
   await session.query('delete from _tidemark.shelves where name = any ($1)', [names]);
+  await session.query(
+    `delete from _tidemark.shelved_entries
+     where owner = $1 and pipeline not in (select pipeline from _tidemark.shelves where backfill = $1)`,
+    [backfill],
+  );
   await session.script(`drop table if exists ${names.map((name) => `_tidemark.${name}`).join(', ')}`);
 }
 
@@ -85,14 +105,8 @@ export async function dropExpiredShelves(db: Db): Promise<void> {
         [backfill],
       );
       if (locked.length === 0) return;
-      for (const { pipeline, names } of await session.query<{ pipeline: string; names: string[] }>(expired, [
-        backfill,
-      ])) {
-        await session.query('delete from _tidemark.shelved_entries where (owner, pipeline) = ($1, $2)', [
-          backfill,
-          pipeline,
-        ]);
-        await dropShelves(session, names);
+      for (const { names } of await session.query<{ names: string[] }>(expired, [backfill])) {
+        await dropShelves(session, backfill, names);
       }
     });
   }

@@ -19,14 +19,8 @@ const simple = (name: string, options = {}, keep?: string) =>
     checks: { custom: { positive: 'select * from new_rows where cents < 0' } },
   });
 
-const [held, failing, raced, reshaped, brief, waited] = [
-  'held',
-  'failing',
-  'raced',
-  'reshaped',
-  'brief',
-  'waited',
-].map((name) => simple(name));
+const plain = ['held', 'failing', 'raced', 'reshaped', 'brief', 'waited', 'disowned', 'only_held'].map((name) => simple(name));
+const [held, failing, raced, reshaped, brief, waited, disowned, onlyHeld] = plain;
 const kept = simple('kept', {}, '7d');
 const above = pipeline('above', { ...common, after: [kept] }).replace(tableOf('above'), () => []);
 const snapshot = simple('snapshot', { snapshot: true }, '7d');
@@ -61,21 +55,7 @@ beforeAll(async () => {
   await db.query(`create table lines (
     serial integer generated always as identity, day timestamptz, account text, region text, id integer, cents integer,
     pipeline text default 'new', doubled integer generated always as (cents * 2) stored)`);
-  const all = [
-    held,
-    failing,
-    raced,
-    reshaped,
-    brief,
-    waited,
-    kept,
-    above,
-    snapshot,
-    chained,
-    merged,
-    elsewhere,
-    wide,
-  ];
+  const all = [...plain, kept, above, snapshot, chained, merged, elsewhere, wide];
   project = await openProject(all, { db });
 });
 afterAll(() => project.close());
@@ -292,6 +272,24 @@ test('a table that has changed shape is refused, and nothing is lost', async () 
   await project.query('alter table reshaped alter cents type integer');
   await reload.undo();
   expect(await stored(reshaped)).toBe('1:1');
+});
+
+test("disowning a backfill's rows still stands when an undo brings them back, and leaves a hold's alone", async () => {
+  answer(1);
+  const bad = await run(disowned, { keys: [ONE] });
+  const hold = await run(disowned, { keys: [ONE], hold: true, keep: '1h' });
+  await project.tidemark.invalidate(disowned, { writtenBy: bad.id });
+  await hold.publish();
+  expect(await states(disowned, 1)).toEqual(['done']);
+  await hold.undo();
+  expect(await states(disowned, 1)).toEqual(['stale']);
+});
+
+test("held rows are data, so their pipeline's calendar can't change", async () => {
+  answer(1);
+  await run(onlyHeld, { keys: [ONE], hold: true });
+  const moved = simple('only_held', { partitions: daily({ since: ONE, zone: 'Asia/Tokyo' }) });
+  await expect((await project.connect([moved])).deploy({ dryRun: true })).rejects.toThrow('because it has data');
 });
 
 test('kept rows go when their time is up', async () => {

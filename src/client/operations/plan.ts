@@ -8,7 +8,7 @@ import type { Pipeline } from '../../core/define/pipeline.js';
 import { Planner, type PlanSettings, type Wish } from '../../core/plan/planner.js';
 import type { Plan } from '../../core/api/plans.js';
 import type { PlanRequest, Selection } from '../../core/api/request.js';
-import { keptFor, refuseRewrite } from '../../core/plan/rewrites.js';
+import { keptFor, refuseKeepingTwice, refuseRewrite } from '../../core/plan/rewrites.js';
 import * as select from '../../core/plan/selection.js';
 import type { LedgerView } from '../../core/plan/ledger-view.js';
 import { iso } from '../../core/text.js';
@@ -68,6 +68,7 @@ export async function plan(
   const stages = [...upstream, main, ...downstream];
   const staged = stages.map((stage) => project.pipeline(stage.pipeline));
   refuseRewrite(staged, rewrite);
+  refuseKeepingTwice(pipeline, keep, stages);
   const kept = keptFor(staged, keep);
   const total = stages.reduce((sum, { run }) => sum + run.length, 0);
   const hasMembers = [pipeline, ...others].some(({ each }) => each);

@@ -4,8 +4,8 @@ import { plural } from '../../core/text.js';
 import { formatDuration } from '../../core/time/duration.js';
 import type { BackfillRow } from '../../store/backfills.js';
 import type { Session } from '../../store/database.js';
-import { forgetShelved, setFate, swapEntries } from '../../store/shelved-entries.js';
-import { dropShelves } from '../../store/shelves.js';
+import { swapEntries } from '../../store/shelved-entries.js';
+import { settleShelves } from '../../store/shelves.js';
 import { putRows } from '../../targets/postgres/move.js';
 import { openShelf } from '../../targets/postgres/shelf.js';
 import type { Project } from '../project.js';
@@ -74,11 +74,6 @@ export async function publishShelves(
     }
   }
   if (!(await swapEntries(session, id, pipeline.name, 'after', chosen))) throw new Overtaken();
-  if (moved.keptFor === null) await forgetShelved(session, id);
-  await dropShelves(
-    session,
-    shelves.map(({ name }) => name),
-  );
-  await setFate(session, id, 'published');
+  await settleShelves(session, id, 'published');
   return moved;
 }

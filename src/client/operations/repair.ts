@@ -153,8 +153,7 @@ export async function invalidate(
     const changed = marked.map(({ period, member }) => ({ key: period.key, member }));
     const why = `invalidated by ${actor}${reason ? `: ${reason}` : ''}`;
     await invalidateLoads(session, pipeline.name, marked, why);
-    // Disowning one backfill's rows says nothing against those from before it.
-    if (request.writtenBy === undefined) await invalidateShelved(session, pipeline.name, changed, why);
+    await invalidateShelved(session, pipeline.name, changed, why, request.writtenBy);
     return {
       changed,
       skipped: partitions

@@ -48,8 +48,8 @@ const plan = {
 };
 
 // A misspelt option must be refused: `{ form: … }` would otherwise select something else.
+// One request may be given to both `plan` and `start`, so each takes the other's options.
 export const planRequest = v.options({ ...plan, ...start });
-export const startOptions = v.options({ ...start, ...plan });
 export const rewriteOptions = v.options({ ...attribution, dryRun: flag });
 export const ledgerRequest = v.options({ ...selection, ...attribution, dryRun: flag });
 

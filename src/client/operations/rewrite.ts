@@ -9,8 +9,8 @@ import { validate } from '../../core/validate.js';
 import type { BackfillRow } from '../../store/backfills.js';
 import type { Session } from '../../store/database.js';
 import { recordEvent } from '../../store/events.js';
-import { forgetShelved, holdBackfill, setFate } from '../../store/shelved-entries.js';
-import { dropShelves, lockRewrites, readShelves } from '../../store/shelves.js';
+import { holdBackfill } from '../../store/shelved-entries.js';
+import { lockRewrites, settleShelves } from '../../store/shelves.js';
 import { noSuchBackfill } from '../../store/steering.js';
 import { isRefusal } from '../../targets/postgres/refusal.js';
 import type { Project } from '../project.js';
@@ -105,12 +105,7 @@ export async function discard(project: Project, id: string, options: Attribution
     const backfill = await endedBackfill(session, id, 'discard');
     if (backfill.fate === 'discarded') return;
     requireHeld(backfill, 'discard');
-    await forgetShelved(session, id);
-    await dropShelves(
-      session,
-      (await readShelves(session, id)).map(({ name }) => name),
-    );
-    await setFate(session, id, 'discarded');
+    await settleShelves(session, id, 'discarded');
     await recordEvent(session, { ...author, action: 'discard', pipeline: backfill.pipeline, backfill: id });
   });
 }

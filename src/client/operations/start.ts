@@ -7,13 +7,13 @@ import { now as readClock } from '../../store/database.js';
 import { requireDeployed, revisionFor } from '../../store/pipelines.js';
 import type { NewRun } from '../../store/runs.js';
 import type { Pipeline } from '../../core/define/pipeline.js';
-import { parseKeep, refuseRewrite } from '../../core/plan/rewrites.js';
+import { parseKeep, refuseKeepingTwice, refuseRewrite } from '../../core/plan/rewrites.js';
 import { groupIntoSpans } from '../../core/plan/spans.js';
 import type { Backfill } from '../../core/api/tidemark.js';
 import type { Project } from '../project.js';
 import { backfillHandle } from './backfill.js';
 import { liveKeys } from './plan.js';
-import { parseStartTime, startOptions } from './request.js';
+import { parseStartTime, planRequest } from './request.js';
 
 /** Enough in a row to tell a bad key from a bad day, and few enough to spare the quota. */
 const MAX_FAILURES = 5;
@@ -25,7 +25,7 @@ export async function start(project: Project, plan: Plan, options: StartOptions 
     at,
     hold = plan.hold ?? false,
     keep = plan.keep ?? null,
-  } = validate('', startOptions, options);
+  } = validate('', planRequest, options);
   const author = project.author(options);
   const stages = [...plan.upstream, plan, ...plan.downstream];
   const pipelines = stages.map((stage) => project.pipeline(stage.pipeline));
@@ -37,6 +37,7 @@ export async function start(project: Project, plan: Plan, options: StartOptions 
     upstream: plan.upstream.length > 0,
     downstream: plan.downstream.length > 0,
   });
+  refuseKeepingTwice(pipeline, keep, stages);
 
   const db = await project.deployedDb();
   await requireDeployed(db, pipelines);

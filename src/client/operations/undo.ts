@@ -2,8 +2,8 @@ import { InputError } from '../../core/errors.js';
 import { whyExpired } from '../../core/plan/states.js';
 import type { BackfillRow } from '../../store/backfills.js';
 import type { Session } from '../../store/database.js';
-import { forgetShelved, setFate, swapEntries, type ShelvedPartition } from '../../store/shelved-entries.js';
-import { dropShelves } from '../../store/shelves.js';
+import { swapEntries, type ShelvedPartition } from '../../store/shelved-entries.js';
+import { settleShelves } from '../../store/shelves.js';
 import type { Place } from '../../targets/postgres/chosen.js';
 import { placesOn, presentFingerprints, putRows } from '../../targets/postgres/move.js';
 import type { Project } from '../project.js';
@@ -66,13 +66,7 @@ export async function undoShelves(
     if (!(await swapEntries(session, id, pipeline.name, 'before', partitions))) throw new Overtaken();
   }
   // What was passed over stays kept, since undoing the later write would let it be undone after all.
-  if (!isWhole) return moved;
-  await forgetShelved(session, id);
-  await dropShelves(
-    session,
-    stages.flatMap(({ shelves }) => shelves.map(({ name }) => name)),
-  );
-  await setFate(session, id, 'undone');
+  if (isWhole) await settleShelves(session, id, 'undone');
   return moved;
 }
 

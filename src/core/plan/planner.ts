@@ -132,7 +132,7 @@ export class Planner {
         dependentsOf(ledger, pipeline, selected.get(upstream.name) ?? []),
       );
       const own = selected.get(pipeline.name) ?? [];
-      const later = pipeline.afterPrevious ? restOfChains(ledger, uniquePartitions([...own, ...direct])) : [];
+      const later = pipeline.afterPrevious ? this.#restOfChains(uniquePartitions([...own, ...direct])) : [];
       const partitions = uniquePartitions([...direct, ...later]);
       if (partitions.length === 0) continue;
       selected.set(pipeline.name, [...own, ...partitions]);
@@ -141,13 +141,22 @@ export class Planner {
     return stages;
   }
 
+  /** It also follows on from what is planned among them, since what was skipped as done may be stale after that. */
+  #restOfChains(partitions: PartitionRef[]): PartitionRef[] {
+    const { ledger } = this.settings;
+    const planned = partitions.filter((partition) => this.#isPlanned(partition));
+    return [...restOfChains(ledger, partitions), ...restOfChains(ledger, planned)];
+  }
+
   #neededBy(dependent: Wish, upstream: Pipeline): PartitionRef[] {
     const { ledger } = this.settings;
     const dependency = dependent.pipeline.dependencies.find((one) => one.upstream.name === upstream.name);
     if (!dependency) return [];
+    const present = new Set(ledger.members(upstream));
     return dependent.partitions
       .filter((partition) => this.#isWanted(dependent, partition) && !ledger.isExpired(partition))
-      .flatMap((partition) => ledger.needs(partition, dependency));
+      .flatMap((partition) => ledger.needs(partition, dependency))
+      .filter(({ member }) => present.has(member));
   }
 
   #isWanted({ reloads }: Wish, partition: PartitionRef): boolean {

@@ -1,7 +1,10 @@
 // Which requests can be held or undone.
+import type { PlanStage } from '../api/plans.js';
 import { builtInOf } from '../define/built-in.js';
+import { labelOf } from '../define/members.js';
 import type { Output, Pipeline } from '../define/pipeline.js';
 import { blaming, InputError } from '../errors.js';
+import { someOf } from '../text.js';
 import { formatDuration, parseDuration } from '../time/duration.js';
 
 export interface RewriteRequest {
@@ -59,6 +62,21 @@ export function refuseRewrite(
       );
     }
   }
+}
+
+/** A backfill sets a partition's rows aside once. A chain's stages overlap if what was selected has gaps. */
+export function refuseKeepingTwice(pipeline: Pipeline, keep: string | null, stages: PlanStage[]): void {
+  const [own, rest] = stages.filter((stage) => stage.pipeline === pipeline.name);
+  if (!own || !rest || keepFor(pipeline, parseKeep(keep)) === undefined) return;
+  const labelsOf = ({ run }: PlanStage): string[] => run.map(({ key, member }) => labelOf(key, member));
+  const first = new Set(labelsOf(own));
+  const twice = labelsOf(rest).filter((label) => first.has(label));
+  if (twice.length === 0) return;
+  throw new InputError(
+    `--downstream would load ${pipeline.name} ${someOf(twice)} twice, which can't be undone. ` +
+      'With afterPrevious and keep, select partitions without a gap, with --rerun if some are done.',
+    'downstream',
+  );
 }
 
 /** For how long everything that a plan does could be undone, if at all. */
