@@ -2,7 +2,6 @@
 // runs `deploy`, but it changes nothing that `deploy` has registered.
 import { isDeepStrictEqual } from 'node:util';
 import { applyMembers, askMembers, type MemberAnswer } from '../../activities/members.js';
-import type { DeployReport } from '../core/api/upkeep.js';
 import type { Config } from '../core/define/config.js';
 import { shapeOf, type Pipeline } from '../core/define/pipeline.js';
 import { InputError } from '../core/errors.js';
@@ -11,10 +10,10 @@ import { now, type Database, type Session } from '../store/database.js';
 import { forgetMembers } from '../store/members.js';
 import * as store from '../store/pipelines.js';
 import { forgetTicks } from '../store/schedules.js';
+import type { Preparation } from './prepare.js';
 
 export type Registrar = 'deploy' | 'worker';
 export type MemberAnswers = ReadonlyMap<string, MemberAnswer>;
-type Report = Pick<DeployReport, 'changes' | 'warnings'>;
 
 /** Call it before the deploy's transaction, so that a slow function holds no lock. */
 export async function askAllMembers(
@@ -33,8 +32,8 @@ export async function registerPipelines(
   pipelines: readonly Pipeline[],
   by: Registrar,
   members: MemberAnswers,
-): Promise<Report> {
-  const report: Report = { changes: [], warnings: [] };
+): Promise<Preparation> {
+  const report: Preparation = { changes: [], warnings: [] };
   const registrations = await store.registrations(session);
   for (const pipeline of pipelines) {
     const { name } = pipeline;

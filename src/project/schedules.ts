@@ -2,7 +2,6 @@ import {
   DAYS_OF_WEEK,
   MONTHS,
   ScheduleNotFoundError,
-  type ScheduleDescription,
   type ScheduleOptions,
 } from '@temporalio/client';
 import { formatDuration } from '../core/time/duration.js';
@@ -54,13 +53,6 @@ function describe({ cron, zone, catchupWindow }: ScheduleState): string {
   return `'${cron}' in ${zone}, catchup window ${formatDuration(catchupWindow)}`;
 }
 
-function describeSchedule(temporal: Temporal, pipeline: string): Promise<ScheduleDescription | undefined> {
-  const id = workflowIds.schedule(temporal.project, pipeline);
-  return temporal
-    .call(({ schedule }) => schedule.getHandle(id).describe())
-    .catch(ignoring(ScheduleNotFoundError));
-}
-
 /** Creates or updates a pipeline's schedule, and says what it changed. A dry run leaves Temporal alone. */
 export async function applySchedule(
   session: Session,
@@ -72,9 +64,9 @@ export async function applySchedule(
   const options = optionsFor(pipeline, temporal.project);
   const { scheduleId, spec, policies, action } = options;
   let earlier = await lockSchedule(session, name);
-  const own = await describeSchedule(temporal, name);
+  const own = await temporal.describeSchedule(name);
   // A schedule's id can't change, so a renamed pipeline gets a new one that goes on where the old one was.
-  const former = renamedFrom === undefined ? undefined : await describeSchedule(temporal, renamedFrom);
+  const former = renamedFrom === undefined ? undefined : await temporal.describeSchedule(renamedFrom);
   const found = own ?? former;
   const now = await readClock(session);
 

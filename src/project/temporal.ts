@@ -6,6 +6,7 @@ import {
   WorkflowExecutionAlreadyStartedError,
   WorkflowNotFoundError,
   type ConnectionOptions,
+  type ScheduleDescription,
 } from '@temporalio/client';
 import { loadClientConnectConfig, type ClientConnectConfig } from '@temporalio/envconfig';
 import { describeForUi } from '../../activities/backfill.js';
@@ -170,12 +171,13 @@ export class Temporal implements Workflows {
     }
   }
 
-  async isSchedulePaused(pipeline: string): Promise<boolean | undefined> {
+  describeSchedule(pipeline: string): Promise<ScheduleDescription | undefined> {
     const id = workflowIds.schedule(this.project, pipeline);
-    const description = await this.call(({ schedule }) => schedule.getHandle(id).describe()).catch(
-      ignoring(ScheduleNotFoundError),
-    );
-    return description?.state.paused;
+    return this.call(({ schedule }) => schedule.getHandle(id).describe()).catch(ignoring(ScheduleNotFoundError));
+  }
+
+  async isSchedulePaused(pipeline: string): Promise<boolean | undefined> {
+    return (await this.describeSchedule(pipeline))?.state.paused;
   }
 
   /** Temporal's list lags a little, so it only picks the backfills that are worth asking about when there are many. */
@@ -237,8 +239,8 @@ export class Temporal implements Workflows {
     await Promise.all([...runs, ...backfills].map((workflowId) => this.#wake(workflowId)));
   }
 
-  #workflowId({ pipeline, id, round }: BackfillRow): string {
-    return workflowIds.backfill(this.project, pipeline, id, round);
+  #workflowId({ startedAs, id, round }: BackfillRow): string {
+    return workflowIds.backfill(this.project, startedAs, id, round);
   }
 
   async #wake(workflowId: string): Promise<void> {

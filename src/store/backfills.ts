@@ -22,6 +22,8 @@ export interface Stage extends StageCost {
 export interface BackfillRow extends Author {
   id: string;
   pipeline: string;
+  /** Its pipeline's name when it was stored, which its workflows' ids keep after a rename. */
+  startedAs: string;
   cause: Cause;
   state: 'active' | 'paused' | 'cancelling' | 'done' | 'failed' | 'cancelled';
   stages: Stage[];
@@ -54,7 +56,7 @@ export interface NewBackfill extends Pick<
 }
 
 export const BACKFILL_COLUMNS = `id, pipeline, cause, state, stages, skipped, actor, reason, round, launched, inherited,
-  is_hold as "isHold", keep_ms as keep, fate,
+  is_hold as "isHold", keep_ms as keep, fate, coalesce(former_name, pipeline) as "startedAs",
   paused_itself as "pausedItself", created_at as "createdAt", starts_at as "startsAt", ended_at as "endedAt",
   clock_timestamp() as now`;
 
@@ -195,8 +197,7 @@ export function closeBackfill(
 
     const { unfinished, total, done, failed, cancelled } = await readProgress(session, id);
     if (unfinished > 0) return false;
-    const state =
-      cancelled > 0 || backfill.state === 'cancelling' ? 'cancelled' : failed > 0 ? 'failed' : 'done';
+    const state = finalState(backfill, failed, cancelled);
     await session.query(
       'update _tidemark.backfills set state = $2, ended_at = clock_timestamp(), paused_itself = null where id = $1',
       [id, state],
@@ -215,6 +216,11 @@ export function closeBackfill(
     });
     return true;
   });
+}
+
+function finalState({ state }: BackfillRow, failed: number, cancelled: number): BackfillRow['state'] {
+  if (cancelled > 0 || state === 'cancelling') return 'cancelled';
+  return failed > 0 ? 'failed' : 'done';
 }
 
 /** The first failure, after the members that had any. */

@@ -18,6 +18,7 @@ test('renamedFrom carries the ledger, the record, the pause and what dependents 
   const project = await startProject(named('orders'));
   const first = await project.backfill('report', { ...days(2), upstream: true });
   await first.result();
+  const before = await project.load('orders', DAY);
   await project.tidemark.pauseSchedule('orders');
   await project.workers[0].stop();
 
@@ -33,7 +34,9 @@ test('renamedFrom carries the ledger, the record, the pause and what dependents 
   expect(await schedule('sales')).toMatchObject({ state: { paused: true } });
   await expect(schedule('orders')).rejects.toThrow('not found');
   expect((await tidemark.status('sales', days(2))).counts).toMatchObject({ done: 2 });
-  expect((await tidemark.history('sales')).runs).toHaveLength(2);
+  expect((await tidemark.history('sales')).runs).toHaveLength(3);
+  const { workflowId } = await tidemark.backfill(before.id).show();
+  expect(await project.temporal.workflow.getHandle(workflowId).result()).toMatchObject({ state: 'done' });
   expect(await tidemark.backfill(first.id).show()).toMatchObject({ state: 'done', done: 4 });
 
   await (await tidemark.trigger('sales', { keys: [DAY] })).result();
@@ -75,3 +78,5 @@ test("renamedFrom can't name a pipeline of the config, or be claimed twice", () 
     "'a' is renamed from 'amounts' too",
   );
 });
+
+

@@ -146,39 +146,51 @@ async function show(project: Project, id: string): Promise<BackfillDetails> {
   };
 }
 
-async function summarize(
-  project: Project,
-  row: BackfillRow,
-  { active, ...counts }: RunCounts,
-): Promise<BackfillSummary> {
-  const { id, pipeline, cause, actor, reason, pausedItself } = row;
-  const state = stateOf(row, counts.running, active.length);
-  const workflowId = workflowIds.backfill(await project.id(), pipeline, id, row.round);
-  // The wait that ends soonest, among those with a known end.
-  const [next] = active.toSorted(
-    (a, b) => (a.resumeAt ?? Number.MAX_VALUE) - (b.resumeAt ?? Number.MAX_VALUE),
-  );
+async function summarize(project: Project, row: BackfillRow, counts: RunCounts): Promise<BackfillSummary> {
+  const { total, done, failed, running, active } = counts;
+  const state = stateOf(row, running, active.length);
+  const workflowId = workflowIds.backfill(await project.id(), row.startedAs, row.id, row.round);
+  const { params } = row.stages.find(({ pipeline }) => pipeline === row.pipeline)!;
   return {
-    ...{ id, pipeline, cause, state, ...counts, pausedItself, actor, reason, workflowId },
+    id: row.id,
+    pipeline: row.pipeline,
+    cause: row.cause,
+    state,
+    total,
+    done,
+    failed,
+    running,
     // Its waiting runs take a moment to hear of a cancel.
-    ...(state === 'cancelled' && { cancelled: counts.total - counts.done - counts.failed.length }),
-    waiting:
-      state === 'waiting'
-        ? { why: next!.why!, until: next!.resumeAt === null ? null : iso(next!.resumeAt) }
-        : null,
+    cancelled: state === 'cancelled' ? total - done - failed.length : counts.cancelled,
+    reloaded: counts.reloaded,
+    changed: counts.changed,
+    requests: counts.requests,
+    first: counts.first,
+    last: counts.last,
+    hasGaps: counts.hasGaps,
+    waiting: state === 'waiting' ? soonestWait(active) : null,
+    pausedItself: row.pausedItself,
+    cancelling: row.state === 'cancelling' && state !== 'cancelled',
     hold: row.isHold,
     fate: row.fate,
     shelved: await describeShelved(project.db, row),
-    cancelling: row.state === 'cancelling' && state !== 'cancelled',
-    params: JSON.parse(row.stages.find((stage) => stage.pipeline === pipeline)!.params) as Record<
-      string,
-      unknown
-    >,
+    actor: row.actor,
+    reason: row.reason,
+    params: JSON.parse(params) as Record<string, unknown>,
     createdAt: iso(row.createdAt),
     startsAt: iso(row.startsAt),
     endedAt: row.endedAt === null ? null : iso(row.endedAt),
-    url: counts.total > 0 ? project.link(workflowId) : null,
+    workflowId,
+    url: total > 0 ? project.link(workflowId) : null,
   };
+}
+
+/** A wait whose end isn't known comes last. */
+function soonestWait(active: RunCounts['active']): BackfillSummary['waiting'] {
+  const { why, resumeAt } = active.reduce((soonest, run) =>
+    (run.resumeAt ?? Infinity) < (soonest.resumeAt ?? Infinity) ? run : soonest,
+  );
+  return { why: why!, until: resumeAt === null ? null : iso(resumeAt) };
 }
 
 function stateOf(row: BackfillRow, running: number, underWay: number): BackfillState {

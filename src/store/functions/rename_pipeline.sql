@@ -15,6 +15,7 @@ begin
     from _tidemark.pipelines where name = p_old)
   where name = p_new;
 
+  update _tidemark.backfills set former_name = p_old where pipeline = p_old and former_name is null;
   update _tidemark.backfills b
   set stages = (
     select json_agg(case when stage ->> 'pipeline' = p_old then stage || jsonb_build_object('pipeline', p_new) else stage end order by n)
