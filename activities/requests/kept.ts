@@ -14,7 +14,7 @@ export class Kept {
   #bytes: number;
 
   constructor(private readonly requester: Requester) {
-    this.#bytes = requester.shelf.bytes;
+    this.#bytes = requester.store.bytes;
   }
 
   /** The size of the largest answer that can still be kept. */
@@ -23,20 +23,20 @@ export class Kept {
   }
 
   async find<T>(place: Place): Promise<T | undefined> {
-    const { shelf } = this.requester;
-    if (shelf.bytes === 0) return undefined;
-    const sealed = await this.#stopOnError(shelf.find(nameOf(place)));
+    const { store } = this.requester;
+    if (store.bytes === 0) return undefined;
+    const sealed = await this.#stopOnError(store.find(nameOf(place)));
     return sealed && (unseal(sealed, keyOf(place)) as T);
   }
 
   async keep(place: Place, value: unknown): Promise<void> {
     const sealed = seal(value, keyOf(place));
     this.#bytes += sealed.length;
-    await this.#stopOnError(this.requester.shelf.put(nameOf(place), sealed));
+    await this.#stopOnError(this.requester.store.put(nameOf(place), sealed));
   }
 
   async forget(places: readonly Place[]): Promise<void> {
-    if (places.length > 0) await this.requester.shelf.remove(places.map(nameOf));
+    if (places.length > 0) await this.requester.store.remove(places.map(nameOf));
   }
 
   /** The step must not mistake the database's trouble for the source's. */

@@ -33,7 +33,7 @@ export class Replay {
     this.trail = new Trail(requester.stopped);
     this.#kept = new Kept(requester);
     this.#identities = new Identities(this.#kept);
-    this.#firstRelease = requester.shelf.isFromFirstRelease ? new FirstReleaseAnswers() : undefined;
+    this.#firstRelease = requester.store.isFromFirstRelease ? new FirstReleaseAnswers() : undefined;
   }
 
   /** `recorded` settles once the body has been dealt with, which for one that streams is after the step gets it. */

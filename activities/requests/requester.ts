@@ -18,7 +18,7 @@ export interface Requester {
   longestIdle: number;
   /** What it has sent in all, and taken from each quota. */
   tally: { requests: number; spent: Map<string, number> };
-  shelf: Shelf;
+  store: AnswerStore;
   redactor: Redactor;
   /** Aborted when nothing more may be sent. */
   stopped: AbortSignal;
@@ -32,8 +32,8 @@ export interface Requester {
 }
 
 /** Holds sealed answers between a step's attempts. */
-export interface Shelf {
-  /** How much earlier attempts left on it. */
+export interface AnswerStore {
+  /** How much earlier attempts left in it. */
   bytes: number;
   /** Whether release 0.1.0 left some of that. */
   isFromFirstRelease?: boolean;

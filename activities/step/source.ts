@@ -18,7 +18,7 @@ export function sourceFor(attempt: Attempt): Source {
     refusals: claim.counters.refusals ?? 0,
     longestIdle: SHORT_WAIT,
     tally: attempt,
-    shelf: {
+    store: {
       bytes: claim.keptBytes,
       isFromFirstRelease: claim.counters.isFromFirstRelease,
       find: (name) => findAnswer(db, id.run, name),

@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { QuotaWait } from '../../activities/requests/meter.js';
-import type { Shelf } from '../../activities/requests/requester.js';
+import type { AnswerStore } from '../../activities/requests/requester.js';
 import { Source } from '../../activities/requests/source.js';
 import { Throttled } from '../../activities/requests/throttle.js';
 import type { TriedRequest } from '../core/api/try.js';
@@ -68,7 +68,7 @@ export class Trial {
       refusals: 0,
       longestIdle: LONGEST_WAIT,
       tally: this.tally,
-      shelf: shelfIn(answers),
+      store: storeIn(answers),
       redactor: this.redactor,
       stopped: signal,
       signal,
@@ -118,7 +118,7 @@ function explained(error: unknown): unknown {
   return error instanceof Throttled ? new Error(`${error.message}. ${until(error.ms)}`) : error;
 }
 
-function shelfIn(answers: Map<string, Buffer>): Shelf {
+function storeIn(answers: Map<string, Buffer>): AnswerStore {
   return {
     bytes: [...answers.values()].reduce((total, { length }) => total + length, 0),
     find: (name) => Promise.resolve(answers.get(name)),
