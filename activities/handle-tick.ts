@@ -105,10 +105,7 @@ async function queueRuns(
   const range = extentOf(uniquePeriods([...partial, ...periodsOfTick(pipeline, tick)]));
   const ledger = await readLedger(session, [pipeline], { range, now, isDirect: true });
   // Temporal's clock may be ahead of the database's, by which the newest partition isn't complete yet.
-  const at = Math.max(
-    Math.min(tick.at, now),
-    calendar.completeAt(calendar.at(tick.end - 1)),
-  );
+  const at = Math.max(Math.min(tick.at, now), calendar.completeAt(calendar.at(tick.end - 1)));
   const occasion = { kind: 'tick', reason: `tick of ${iso(tick.at)}`, at } as const;
   return (await queueRoutine(session, pipeline, planTick(pipeline, tick, partial, ledger), ledger, occasion))
     ?.id;

@@ -1,9 +1,4 @@
-import {
-  DAYS_OF_WEEK,
-  MONTHS,
-  ScheduleNotFoundError,
-  type ScheduleOptions,
-} from '@temporalio/client';
+import { DAYS_OF_WEEK, MONTHS, ScheduleNotFoundError, type ScheduleOptions } from '@temporalio/client';
 import { formatDuration } from '../core/time/duration.js';
 import type { Pipeline } from '../core/define/pipeline.js';
 import { deployedSchedule, type ScheduleState } from '../core/time/ticks.js';

@@ -173,7 +173,9 @@ export class Temporal implements Workflows {
 
   describeSchedule(pipeline: string): Promise<ScheduleDescription | undefined> {
     const id = workflowIds.schedule(this.project, pipeline);
-    return this.call(({ schedule }) => schedule.getHandle(id).describe()).catch(ignoring(ScheduleNotFoundError));
+    return this.call(({ schedule }) => schedule.getHandle(id).describe()).catch(
+      ignoring(ScheduleNotFoundError),
+    );
   }
 
   async isSchedulePaused(pipeline: string): Promise<boolean | undefined> {

@@ -55,10 +55,12 @@ export async function recordsOf(
     if (Number.isFinite(calendar.availableFor)) forgetful.push(name);
   }
   if (withMembers.length > 0) {
-    for (const member of await readMembers(db, withMembers)) records.get(member.pipeline)!.members.push(member);
+    for (const member of await readMembers(db, withMembers))
+      records.get(member.pipeline)!.members.push(member);
   }
   if (forgetful.length > 0) {
-    for (const version of await readVersions(db, forgetful)) records.get(version.pipeline)!.versions.push(version);
+    for (const version of await readVersions(db, forgetful))
+      records.get(version.pipeline)!.versions.push(version);
   }
   return records;
 }

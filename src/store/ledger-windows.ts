@@ -41,7 +41,8 @@ export async function readWindows(db: Db, windows: Window[], now: number): Promi
 
   const pipelines = new Map(all.map(({ pipeline }) => [pipeline.name, pipeline]));
   const found = new Map<Pipeline, PipelineRecord['partitions']>();
-  for (const [name, pipeline] of pipelines) found.set(pipeline, gather(runs.get(name) ?? [], loads.get(name) ?? []));
+  for (const [name, pipeline] of pipelines)
+    found.set(pipeline, gather(runs.get(name) ?? [], loads.get(name) ?? []));
   return new LedgerView(await recordsOf(db, found), now, false);
 }
 

@@ -123,7 +123,10 @@ export async function revisionFor(db: Db, pipeline: Pipeline): Promise<number> {
 }
 
 /** When each version of these pipelines was deployed, oldest first. */
-export function readVersions(db: Db, pipelines: string[]): Promise<{ pipeline: string; version: number; at: number }[]> {
+export function readVersions(
+  db: Db,
+  pipelines: string[],
+): Promise<{ pipeline: string; version: number; at: number }[]> {
   return db.query(
     `select pipeline, (shape ->> 'version')::integer as version, at from _tidemark.revisions
      where pipeline = any ($1) order by number`,

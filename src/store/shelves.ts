@@ -79,7 +79,11 @@ export async function settleShelves(
     'select name from _tidemark.shelves where backfill = $1 and (keep_ms is null or $2)',
     [backfill, fate !== 'published'],
   );
-  await dropShelves(session, backfill, spent.map(({ name }) => name));
+  await dropShelves(
+    session,
+    backfill,
+    spent.map(({ name }) => name),
+  );
 }
 
 /** A pipeline's entries go with its last shelf. */

@@ -46,9 +46,7 @@ export async function markStopped(db: Db, worker: string): Promise<void> {
 }
 
 export async function countWorkers(db: Db): Promise<number> {
-  const [row] = await db.query<{ count: number }>(
-    'select count(*) from _tidemark.live_workers',
-  );
+  const [row] = await db.query<{ count: number }>('select count(*) from _tidemark.live_workers');
   return row!.count;
 }
 

@@ -19,7 +19,9 @@ const simple = (name: string, options = {}, keep?: string) =>
     checks: { custom: { positive: 'select * from new_rows where cents < 0' } },
   });
 
-const plain = ['held', 'failing', 'raced', 'reshaped', 'brief', 'waited', 'disowned', 'only_held'].map((name) => simple(name));
+const plain = ['held', 'failing', 'raced', 'reshaped', 'brief', 'waited', 'disowned', 'only_held'].map(
+  (name) => simple(name),
+);
 const [held, failing, raced, reshaped, brief, waited, disowned, onlyHeld] = plain;
 const kept = simple('kept', {}, '7d');
 const above = pipeline('above', { ...common, after: [kept] }).replace(tableOf('above'), () => []);
@@ -289,7 +291,9 @@ test("held rows are data, so their pipeline's calendar can't change", async () =
   answer(1);
   await run(onlyHeld, { keys: [ONE], hold: true });
   const moved = simple('only_held', { partitions: daily({ since: ONE, zone: 'Asia/Tokyo' }) });
-  await expect((await project.connect([moved])).deploy({ dryRun: true })).rejects.toThrow('because it has data');
+  await expect((await project.connect([moved])).deploy({ dryRun: true })).rejects.toThrow(
+    'because it has data',
+  );
 });
 
 test('kept rows go when their time is up', async () => {

@@ -78,5 +78,3 @@ test("renamedFrom can't name a pipeline of the config, or be claimed twice", () 
     "'a' is renamed from 'amounts' too",
   );
 });
-
-

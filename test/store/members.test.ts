@@ -20,7 +20,8 @@ test('a member that comes back counts from when it first joined, but for its abs
   await db.transaction(migrate);
   await register(db, spend, true);
   const lists = { 1: 'ab', 3: 'ac', 5: 'abc', 7: 'a', 8: 'ab' };
-  for (const [number, names] of Object.entries(lists)) await saveMembers(db, 'spend', [...names], day(+number));
+  for (const [number, names] of Object.entries(lists))
+    await saveMembers(db, 'spend', [...names], day(+number));
 
   const ledger = await readLedger(db, [spend]);
   const awaited = [0, 2, 3, 4, 5, 6, 7, 8].map((number) => ledger.membersBy(spend, day(number)).join(''));
@@ -32,5 +33,7 @@ test('a member that comes back counts from when it first joined, but for its abs
      select 'spend', member, key, '', key::date, key::date + 1, 1, 1, '{}', true
      from (values ('a', '2025-01-01'), ('b', '2025-01-02'), ('c', '2025-01-06')) as partial (member, key)`,
   );
-  expect(await partialPeriods(db, 'spend', { start: day(2), end: day(9) })).toMatchObject([{ key: '2025-01-02' }]);
+  expect(await partialPeriods(db, 'spend', { start: day(2), end: day(9) })).toMatchObject([
+    { key: '2025-01-02' },
+  ]);
 });

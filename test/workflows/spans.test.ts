@@ -161,7 +161,11 @@ test('ticks restart a waiting span with other params only once, and the rest of 
       return span.partitions.map(({ key }) => ({ day: key, amount }));
     });
   const project = await startProject([loader]);
-  const backfill = await project.backfill(loader, { from: daysAgo(5), to: daysAgo(2), params: { amount: 2 } });
+  const backfill = await project.backfill(loader, {
+    from: daysAgo(5),
+    to: daysAgo(2),
+    params: { amount: 2 },
+  });
   const polling = { waiting: { why: expect.stringContaining('building') } };
   await expect.poll(() => backfill.show()).toMatchObject(polling);
   await tick(project, 'priced');

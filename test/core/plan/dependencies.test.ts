@@ -15,15 +15,27 @@ const LOADED = {
 const keyOf = (day: number) => `2025-01-0${day}`;
 const define = (name: string, options = {}) =>
   pipeline(name, { partitions: daily({ since: keyOf(1) }), ...options }).run('go', () => {});
-const on = (of, day: number, member = '') => ({ pipeline: of, member, period: of.calendar.parse(keyOf(day)) });
+const on = (of, day: number, member = '') => ({
+  pipeline: of,
+  member,
+  period: of.calendar.parse(keyOf(day)),
+});
 const daysOf = ({ run }) => run.map(({ key }) => Number(key.at(-1)));
 
 function ledgerOf(name: string, byDay: object, members: object[] = []) {
   const records = new Map(Object.entries(byDay).map(([day, record]) => [keyOf(Number(day)), record]));
-  return new LedgerView(new Map([[name, { partitions: new Map([['', records]]), members, versions: [] }]]), NOW);
+  return new LedgerView(
+    new Map([[name, { partitions: new Map([['', records]]), members, versions: [] }]]),
+    NOW,
+  );
 }
 const plannerOn = (ledger) => new Planner({ ledger, paramsOf: () => ({ given: {}, canonical: '{}' }) });
-const wishFor = (partitions) => ({ pipeline: partitions[0].pipeline, partitions, reloads: () => false, need: 'load' });
+const wishFor = (partitions) => ({
+  pipeline: partitions[0].pipeline,
+  partitions,
+  reloads: () => false,
+  need: 'load',
+});
 
 test('downstream follows a chain through what its selection skipped as done', () => {
   const chain = define('chain', { afterPrevious: true });
@@ -43,20 +55,30 @@ test('a plan that would load a partition of a chain twice cannot keep its rows',
 
 test.for([
   { has: [], why: 'upstream is missing: spend 2025-01-01', each: undefined, member: '' },
-  { has: ['acme'], why: 'upstream is missing: spend 2025-01-01/globex', each: { account: ['globex'] }, member: 'globex' },
-])("upstream loads nothing for a member that the upstream doesn't have (%#)", ({ has, why, each, member }) => {
-  const spend = define('spend', { each: { account: async () => has } });
-  const members = has.map((name) => ({ name, joinedAt: -Infinity, absences: [] }));
-  const planner = plannerOn(ledgerOf('spend', {}, members));
-  const wish = wishFor([on(define('built', { after: [spend], each }), 1, member)]);
-  expect(planner.upstream(wish, [spend], false)).toEqual([]);
-  expect(planner.stage(wish).skipped).toMatchObject([{ why }]);
-});
+  {
+    has: ['acme'],
+    why: 'upstream is missing: spend 2025-01-01/globex',
+    each: { account: ['globex'] },
+    member: 'globex',
+  },
+])(
+  "upstream loads nothing for a member that the upstream doesn't have (%#)",
+  ({ has, why, each, member }) => {
+    const spend = define('spend', { each: { account: async () => has } });
+    const members = has.map((name) => ({ name, joinedAt: -Infinity, absences: [] }));
+    const planner = plannerOn(ledgerOf('spend', {}, members));
+    const wish = wishFor([on(define('built', { after: [spend], each }), 1, member)]);
+    expect(planner.upstream(wish, [spend], false)).toEqual([]);
+    expect(planner.stage(wish).skipped).toMatchObject([{ why }]);
+  },
+);
 
 test('an expired upstream is not lost while a run that read it in time is yet to write', () => {
   const snapshot = define('snapshot', { snapshot: true });
   const built = define('built', { after: [{ pipeline: snapshot, allowLost: true }] });
-  const ledger = ledgerOf('snapshot', { 6: { loads: [], unfinished: [{ state: 'waiting', hasRead: true }] } });
+  const ledger = ledgerOf('snapshot', {
+    6: { loads: [], unfinished: [{ state: 'waiting', hasRead: true }] },
+  });
   expect(ledger.lacks(on(built, 5))).toEqual([]);
   expect(ledger.lacks(on(built, 6))).toMatchObject([{ isLost: false }]);
 });
