@@ -57,32 +57,36 @@ test('a rollup runs once its upstream is whole, and is stale only when those row
 });
 
 test.for([
-  { upstream: 'loads', window: '1h', outcome: { state: 'done' } },
+  { upstream: 'loads', outcome: { state: 'done' } },
   {
     upstream: 'fails',
-    window: '1h',
     outcome: { state: 'failed', error: expect.stringMatching(/Upstream amounts .* failed: pull: broken/) },
   },
   {
     upstream: 'never runs',
-    window: '10s',
     outcome: { state: 'failed', error: expect.stringContaining('catchup window ended') },
   },
-])('a scheduled run waits for an upstream that $upstream', async ({ upstream, window, outcome }) => {
+])('a scheduled run waits for an upstream that $upstream', async ({ upstream, outcome }) => {
   const hold = gate();
   const source = amounts(() =>
     hold.opened.then(() => (upstream === 'fails' ? Promise.reject(new PermanentError('broken')) : 1)),
   );
   const copy = rollup('copy', source, {
     partitions: daily({ since: '2025-01-01' }),
-    schedule: { cron: '0 0 29 2 *', catchupWindow: window },
+    schedule: { cron: '0 0 29 2 *', catchupWindow: '1h' },
   });
   const project = await startProject([source, copy]);
   const runs = async () => (await project.tidemark.history(copy)).runs;
 
   await tick(project, 'copy');
   await expect.poll(runs).toMatchObject([{ state: 'waiting', error: `waiting for amounts ${daysAgo(1)}` }]);
-  if (upstream !== 'never runs') await project.tidemark.trigger(source);
+  if (upstream === 'never runs') {
+    // Has the run look again with a second of its window left.
+    await project.query(`update _tidemark.backfills set starts_at = now() - interval '3599 seconds';
+      update _tidemark.waits set mark = null`);
+  } else {
+    await project.tidemark.trigger(source);
+  }
   hold.open();
   await expect.poll(runs).toMatchObject([outcome]);
 });

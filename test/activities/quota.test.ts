@@ -87,37 +87,44 @@ test('while a live run waits for quota, nobody else gets a grant', async () => {
   expect(live.slice(0, 10)).toEqual([...Array(4).fill(false), ...Array(6).fill(true)]);
 });
 
-test.for(['2', 'date', 'thrown 2s', 'thrown 2'])(
-  'a 429 (Retry-After: %s) holds back every user of the quota and uses no retry',
-  async (how) => {
-    let heldUntil = 0;
+test('a 429 holds back every user of the quota and uses no retry, however it says for how long', async () => {
+  async function refusing(how: string, index: number) {
+    const refusal = { until: 0 };
     const source = await startSource((request) => {
-      if (heldUntil) return pages(1)(request);
-      heldUntil = how === 'date' ? Math.ceil(Date.now() / 1000 + 2) * 1000 : Date.now() + 2000;
+      if (refusal.until) return pages(1)(request);
+      refusal.until = how === 'date' ? Math.ceil(Date.now() / 1000 + 2) * 1000 : Date.now() + 2000;
       if (how.startsWith('thrown')) return { errors: ['slow down'] };
-      return status(429, { 'retry-after': how === 'date' ? new Date(heldUntil).toUTCString() : how });
+      return status(429, { 'retry-after': how === 'date' ? new Date(refusal.until).toUTCString() : how });
     });
-    const step = { quota: quota('api', { limit: 100, per: '1h' }) };
+    const step = { quota: quota(`api_${index}`, { limit: 100, per: '1h' }) };
     const pull = async (context: Parameters<typeof sumPages>[0]) => {
       const total = await sumPages(context, source.url);
       if (Number.isNaN(total)) throw new RateLimited('slow down', { retryAfter: how.split(' ')[1] });
       return total;
     };
-    const [first, second] = ['first', 'second'].map((name) => amounts(pull, { name, step }));
-    const project = await startProject([first, second]);
+    const users = ['first', 'second'].map((name) => amounts(pull, { name: `${name}_${index}`, step }));
+    return { how, source, refusal, users, budget: step.quota.name };
+  }
+  const cases = await Promise.all(['2', 'date', 'thrown 2s', 'thrown 2'].map(refusing));
+  const project = await startProject(cases.flatMap(({ users }) => users));
 
-    const refused = await project.tidemark.trigger(first);
-    await expect
-      .poll(() => project.query('select from _tidemark.quotas where held_until is not null'))
-      .toHaveLength(1);
-    expect([await project.load(second), await refused.result()]).toMatchObject([
-      { state: 'done' },
-      { state: 'done' },
-    ]);
-    expect(source.log).toHaveLength(3);
-    expect(source.log[1].at).toBeGreaterThanOrEqual(heldUntil);
-  },
-);
+  await Promise.all(
+    cases.map(async ({ how, source, refusal, users: [first, second], budget }) => {
+      const refused = await project.tidemark.trigger(first);
+      await expect
+        .poll(() =>
+          project.query('select from _tidemark.quotas where name = $1 and held_until is not null', [budget]),
+        )
+        .toHaveLength(1);
+      expect([await project.load(second), await refused.result()], how).toMatchObject([
+        { state: 'done' },
+        { state: 'done' },
+      ]);
+      expect(source.log, how).toHaveLength(3);
+      expect(source.log[1].at, how).toBeGreaterThanOrEqual(refusal.until);
+    }),
+  );
+});
 
 test('what can never finish fails, and says why', async () => {
   const source = await startSource(({ path }) =>

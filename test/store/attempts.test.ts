@@ -1,27 +1,34 @@
 // What happens to attempts that are late, lost or overtaken, with the test in the workers' place.
-import { expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Database } from '../../dist/src/store/database.js';
 import { claimRun, recordLoad, Superseded } from '../../dist/src/store/attempts.js';
-import { startProject } from '../support/project.js';
+import { openProject, type TestProject } from '../support/project.js';
 import { amounts, days } from '../support/pipelines.js';
 
-const loader = amounts(() => 1);
+const loader = amounts(() => 1, { concurrency: 8 });
+let project: TestProject;
+let db: Database;
+beforeAll(async () => {
+  project = await openProject([loader], { workers: 0 });
+  db = new Database(project.db.url, 2);
+});
+afterAll(() => db.close().finally(project.close));
 
-async function withoutWorkers() {
-  const project = await startProject([loader], { workers: 0 });
-  const db = new Database(project.db.url, 2);
-  onTestFinished(() => db.close());
-  const claimAt = async (scheduledAt: number) => {
-    const [{ workflow }] = await project.query<{ workflow: string }>(
-      'select workflow from _tidemark.runs where id = 1',
-    );
-    return claimRun(db, { run: 1, workflow, pipeline: loader, scheduledAt, lease: 20_000 });
-  };
-  return { project, db, claimAt };
+let day = 0;
+
+/** Starts a backfill of two days that no other test has, and gives a way to claim the first. */
+async function startRun() {
+  const backfill = await project.backfill(loader, days(2, (day += 2)));
+  const [{ run, workflow, key }] = await db.query<{ run: number; workflow: string; key: string }>(
+    'select id as run, workflow, key from _tidemark.runs where backfill = $1 order by id',
+    [backfill.id],
+  );
+  const claimAt = (scheduledAt: number) =>
+    claimRun(db, { run, workflow, pipeline: loader, scheduledAt, lease: 20_000 });
+  return { backfill, run, key, claimAt };
 }
 
 test('a write that goes on after its transaction was given up changes nothing', async () => {
-  const { project, db } = await withoutWorkers();
   let straggler;
   const givenUp = db.transaction(async (session) => {
     straggler = session
@@ -37,8 +44,7 @@ test('a write that goes on after its transaction was given up changes nothing', 
 });
 
 test('a late attempt cannot start a run whose workflow has been told to wait', async () => {
-  const { project, claimAt } = await withoutWorkers();
-  const backfill = await project.backfill(loader, days(1));
+  const { backfill, claimAt } = await startRun();
   await backfill.pause();
   expect(await claimAt(2000)).toMatchObject({ state: 'waiting' });
   await backfill.resume();
@@ -48,11 +54,10 @@ test('a late attempt cannot start a run whose workflow has been told to wait', a
 });
 
 test('a run that keeps killing its worker fails, even if it waits in between', async () => {
-  const { project, db, claimAt } = await withoutWorkers();
-  await project.backfill(loader, days(1));
+  const { backfill, claimAt } = await startRun();
   let time = 0;
   const claim = async (steering: string) => {
-    await db.query('update _tidemark.backfills set state = $1', [steering]);
+    await db.query('update _tidemark.backfills set state = $1 where id = $2', [steering, backfill.id]);
     await db.query(`update _tidemark.attempts set lease_until = now() where lease_until is not null`);
     return claimAt(++time);
   };
@@ -69,18 +74,18 @@ test('a run that keeps killing its worker fails, even if it waits in between', a
 });
 
 test('a backfill that was cancelled between two runs is told to start no more', async () => {
-  const { project, claimAt } = await withoutWorkers();
-  await (await project.backfill(loader, days(2))).cancel();
+  const { backfill, claimAt } = await startRun();
+  await backfill.cancel();
   expect(await claimAt(1)).toMatchObject({ state: 'cancelled', halt: true });
 });
 
 test('the fence refuses the load of an attempt that has been overtaken', async () => {
-  const { project, db, claimAt } = await withoutWorkers();
-  await project.backfill(loader, days(1));
-  for (const time of [1, 2]) await claimAt(time);
-  const report = { run: 1, attempt: 1, requests: 0, spent: {}, workedMs: 0 };
+  const { run, key, claimAt } = await startRun();
+  const { attempt } = await claimAt(1);
+  await claimAt(2);
+  const report = { run, attempt, requests: 0, spent: {}, workedMs: 0 };
   const outcome = {
-    key: '2025-01-01',
+    key,
     entries: [{ target: '' }],
     result: 'loaded',
     inputs: {},
@@ -90,4 +95,9 @@ test('the fence refuses the load of an attempt that has been overtaken', async (
 
   await expect(recordLoad(db, report, load)).rejects.toThrow(Superseded);
   expect(await project.query('table _tidemark.ledger')).toEqual([]);
+});
+
+test('a limit that is no count is refused by name', async () => {
+  await expect(project.tidemark.history(loader, { limit: -1 })).rejects.toThrow('history: limit');
+  await expect(project.tidemark.backfills({ limit: 1.5 })).rejects.toThrow('backfills: limit');
 });
