@@ -1,13 +1,19 @@
 // Judges routine work from the database alone, so that it works when Temporal or the workers are down.
 import type { Problem } from '../core/api/status.js';
 import type { Pipeline } from '../core/define/pipeline.js';
-import { expectations, findProblems, type Expectation } from '../core/plan/expectations.js';
+import {
+  expectations,
+  findFollowUpProblems,
+  findProblems,
+  type Expectation,
+} from '../core/plan/expectations.js';
 import type { LedgerView } from '../core/plan/ledger-view.js';
 import type { Period } from '../core/time/calendar.js';
 import type { RecordedTick } from '../core/time/ticks.js';
 import { now as readClock, type Db } from '../store/database.js';
 import { atOneMoment, readWindows } from '../store/ledger-windows.js';
 import { deployTimes } from '../store/deploys.js';
+import { droppedFollowUps } from '../store/news.js';
 import { readSchedules } from '../store/schedules.js';
 import { readUnsettledTicks, settleTicks } from '../store/ticks.js';
 
@@ -24,6 +30,22 @@ export async function findAllProblems(
 ): Promise<Problem[]> {
   const { duties, ledger } = await atOneMoment(db, (session) => readDuties(session, pipelines, lookBack));
   return duties.flatMap(({ pipeline, expected }) => findProblems(pipeline, expected, ledger));
+}
+
+/** No tick answers for what `schedule: 'upstream'` loads, so its own runs say what was expected. */
+export async function findProblemsOfFollowers(db: Db, pipelines: readonly Pipeline[]): Promise<Problem[]> {
+  const followers = new Map(pipelines.filter((one) => one.followsUpstream).map((one) => [one.name, one]));
+  if (followers.size === 0) return [];
+  return atOneMoment(db, async (session) => {
+    const rows = await droppedFollowUps(session, [...followers.keys()]);
+    const dropped = rows.map(({ pipeline, member, key, start, end }) => ({
+      pipeline: followers.get(pipeline)!,
+      member,
+      period: { key, start, end },
+    }));
+    const windows = dropped.map(({ pipeline, period: { start, end } }) => ({ pipeline, start, end }));
+    return findFollowUpProblems(dropped, await readWindows(session, windows, await readClock(session)));
+  });
 }
 
 /** Marks the ticks that have nothing left to go wrong. */

@@ -1,4 +1,5 @@
 // The inbox of pipelines that have `schedule: 'upstream'`. `tell_followers` fills it.
+import type { Period } from '../core/time/calendar.js';
 import type { Db, Session } from './database.js';
 
 export interface NewsRow {
@@ -7,6 +8,11 @@ export interface NewsRow {
   start: number;
   end: number;
   isFirst: boolean;
+}
+
+export interface DroppedFollowUp extends Period {
+  pipeline: string;
+  member: string;
 }
 
 export async function followersWithNews(db: Db): Promise<Set<string>> {
@@ -50,19 +56,16 @@ export async function setFollowingPaused(db: Db, follower: string, paused: boole
   return changed.length > 0;
 }
 
-/** Partitions whose latest run was started by an upstream's load, and failed. No tick answers for these. */
-export function failedFollowUps(
-  db: Db,
-): Promise<{ pipeline: string; member: string; key: string; error: string }[]> {
+/** Where these followers' own runs failed or were cancelled, and nothing has been loaded since. Oldest first. */
+export function droppedFollowUps(db: Db, followers: string[]): Promise<DroppedFollowUp[]> {
   return db.query(
-    `select f.pipeline, f.member, f.key, f.error
-     from _tidemark.pipelines p
-     join _tidemark.failures f on f.pipeline = p.name
-     join _tidemark.backfills b on b.id = f.backfill
-     where p.follows <> '{}' and b.cause = 'schedule' and not exists (
-       select from _tidemark.run_partitions again
-       where (again.pipeline, again.key, again.member) = (f.pipeline, f.key, f.member)
-         and (again.outcome is null or again.expires_at <= clock_timestamp()))
-     order by f.starts_at, f.member`,
+    `select distinct p.pipeline, p.member, p.key, p.starts_at as start, p.ends_at as "end"
+     from _tidemark.backfills b join _tidemark.run_partitions p on p.backfill = b.id
+     where b.pipeline = any ($1) and b.cause = 'schedule' and b.state <> 'done'
+       and p.outcome in ('failed', 'cancelled') and not exists (
+         select from _tidemark.ledger l
+         where (l.pipeline, l.key, l.member) = (p.pipeline, p.key, p.member) and l.loaded_at > p.ended_at)
+     order by start, member`,
+    [followers],
   );
 }

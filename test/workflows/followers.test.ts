@@ -1,5 +1,5 @@
 // `schedule: 'upstream'` and chains, where the order of events is against them.
-import { daily, PermanentError, pipeline } from 'tidemark';
+import { daily, NotReady, PermanentError, pipeline } from 'tidemark';
 import { expect, test } from 'vitest';
 import { amounts, amountsTable } from '../support/pipelines.js';
 import { daysAgo, gate, startProject } from '../support/project.js';
@@ -47,6 +47,38 @@ test("an open partition's first load is followed, and check reports a follower's
   await expect
     .poll(() => project.tidemark.check())
     .toMatchObject({ problems: [{ pipeline: 'copy', key: daysAgo(0), kind: 'failed' }] });
+});
+
+test("check reports what a follower's cancelled run has left, until that is loaded or in order again", async () => {
+  let [value, isReady] = [1, false];
+  const source = amounts(() => value);
+  const copy = amounts(() => (isReady ? 1 : Promise.reject(new NotReady('not yet', { retryAfter: '1h' }))), {
+    name: 'copy',
+    after: [source],
+    schedule: 'upstream',
+  });
+  const project = await startProject([source, copy]);
+  const { tidemark } = project;
+  async function loadAndCancel() {
+    await project.load(source);
+    const unfinished = () => tidemark.backfills({ pipeline: copy, active: true });
+    await expect.poll(unfinished).toMatchObject({ backfills: [{ state: 'waiting' }] });
+    expect(await tidemark.check()).toMatchObject({ ok: true });
+    await tidemark.backfill((await unfinished()).backfills[0].id).cancel();
+    await project.idle();
+    return (await tidemark.check()).problems;
+  }
+
+  expect(await loadAndCancel()).toMatchObject([{ pipeline: 'copy', key: daysAgo(1), kind: 'missing' }]);
+  isReady = true;
+  await project.load(copy);
+  [value, isReady] = [2, false];
+  expect(await loadAndCancel()).toMatchObject([
+    { kind: 'stale', message: expect.stringContaining('cancelled') },
+  ]);
+  value = 1;
+  await project.load(source);
+  expect(await tidemark.check()).toMatchObject({ ok: true });
 });
 
 test("a tick's run waits for a reload that reaches its upstream by way of another pipeline", async () => {

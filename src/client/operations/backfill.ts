@@ -21,6 +21,7 @@ import type { Backfill, Tidemark } from '../../core/api/tidemark.js';
 import type { Project } from '../project.js';
 import { diff } from './diff.js';
 import { estimate } from './estimate.js';
+import { parseLimit } from './request.js';
 import { discard, rewrite } from './rewrite.js';
 import { describeShelved, isHeld } from './shelved.js';
 
@@ -80,12 +81,13 @@ async function tellTemporal(project: Project, backfill: BackfillRow): Promise<vo
 
 export async function backfills(
   project: Project,
-  { pipeline, active = false, limit = 50 }: Parameters<Tidemark['backfills']>[0] = {},
+  { pipeline, active = false, limit }: Parameters<Tidemark['backfills']>[0] = {},
 ): Promise<BackfillList> {
   const name = pipeline === undefined ? undefined : project.pipeline(pipeline).name;
+  const most = parseLimit('backfills', limit, 50);
   const db = await project.deployedDb();
   await project.reconcile();
-  const rows = await listBackfills(db, name, active, limit);
+  const rows = await listBackfills(db, name, active, most);
   return {
     backfills: await Promise.all(rows.map(async (row) => summarize(project, row, await countRuns(db, row)))),
     workers: await countWorkers(db),

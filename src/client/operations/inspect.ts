@@ -19,18 +19,18 @@ import { differenceFrom, registrations, type Registration } from '../../store/pi
 import { countHeld } from '../../store/progress.js';
 import { newestLoads } from '../../store/ledger.js';
 import { groupBy } from '../../core/group-by.js';
-import { failedFollowUps } from '../../store/news.js';
 import { readAllMembers } from '../../store/members.js';
-import { parseLabel, withMember } from '../../core/define/members.js';
+import { labelOf, withMember } from '../../core/define/members.js';
 import { UPSTREAM } from '../../core/define/options.js';
 import { UNITS } from '../../core/time/units.js';
 import { readSchedules } from '../../store/schedules.js';
 import { countWorkers } from '../../store/workers.js';
-import { findAllProblems } from '../../project/problems.js';
+import { findAllProblems, findProblemsOfFollowers } from '../../project/problems.js';
 import { describeLoss } from '../../project/lost-schedules.js';
 import { dropExpiredShelves, measureAllShelves } from '../../store/shelves.js';
 import type { Project } from '../project.js';
 import { findLostSchedules } from './lost-schedules.js';
+import { parseLimit, parseOptionalLabel } from './request.js';
 
 const isoOrNull = (instant: number | null | undefined): string | null =>
   instant == null ? null : iso(instant);
@@ -128,11 +128,12 @@ function describeSchedule(pipeline: Pipeline, deployment: Deployment, now: numbe
 export async function history(
   project: Project,
   given: Pipeline | string,
-  { key: label, limit = 1000 }: { key?: string; limit?: number } = {},
+  options: { key?: string; limit?: number } = {},
 ): Promise<History> {
-  const { name, calendar, each } = project.pipeline(given);
-  const { key, member } = each && label !== undefined ? parseLabel(label) : { key: label, member: undefined };
-  if (key !== undefined) blaming('key', () => calendar.parse(key));
+  const pipeline = project.pipeline(given);
+  const { name } = pipeline;
+  const { key, member } = parseOptionalLabel(pipeline, options.key);
+  const limit = parseLimit('history', options.limit, 1000);
   const db = await project.deployedDb();
   const id = await project.id();
   const rows = await readRuns(db, name, { key, member }, limit);
@@ -159,10 +160,10 @@ export async function check(project: Project): Promise<CheckReport> {
   const { pipelines } = project.config;
   const db = await project.deployedDb();
   const problems = await findAllProblems(db, pipelines);
-  const overdue = new Set(problems.map(({ pipeline, key, member = '' }) => `${pipeline} ${key} ${member}`));
-  for (const { pipeline, key, member, error } of await failedFollowUps(db)) {
-    if (overdue.has(`${pipeline} ${key} ${member}`)) continue;
-    problems.push(withMember<Problem>({ pipeline, key, kind: 'failed', message: error }, member));
+  const placeOf = ({ pipeline, key, member }: Problem): string => `${pipeline} ${labelOf(key, member)}`;
+  const overdue = new Set(problems.map(placeOf));
+  for (const problem of await findProblemsOfFollowers(db, pipelines)) {
+    if (!overdue.has(placeOf(problem))) problems.push(problem);
   }
   const fixes = [...groupBy(problems, ({ pipeline }) => pipeline)].flatMap(([name, own]) =>
     fixesFor(name, own),

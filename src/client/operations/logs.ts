@@ -1,14 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import type { LogLine, LogOptions, Logs } from '../../core/api/logs.js';
-import { parseLabel } from '../../core/define/members.js';
 import type { Pipeline } from '../../core/define/pipeline.js';
-import { blaming } from '../../core/errors.js';
 import { SECOND } from '../../core/time/duration.js';
 import * as v from '../../core/validate.js';
 import { now } from '../../store/database.js';
 import { readLogs, type LogQuery } from '../../store/logs.js';
 import type { Project } from '../project.js';
+import { parseOptionalLabel } from './request.js';
 
 const POLL = 0.5 * SECOND;
 /** Lines are stamped before their commit shows them, so each look goes back this far. */
@@ -56,9 +55,7 @@ export async function* followLogs(
 }
 
 function queryFor(pipeline: Pipeline, options: LogOptions): LogQuery {
-  const { key, member = options.member } =
-    pipeline.each && options.key !== undefined ? parseLabel(options.key) : { key: options.key };
-  if (key !== undefined) blaming('key', () => pipeline.calendar.parse(key));
+  const { key, member = options.member } = parseOptionalLabel(pipeline, options.key);
   const limit = v.validate('logs: limit', z.int().min(1).max(MOST_LINES).default(1000), options.limit);
   return { pipeline: pipeline.name, key, member, backfill: options.backfill, after: 0, limit };
 }

@@ -1,6 +1,7 @@
 import { DateTime } from 'luxon';
 import { z } from 'zod';
-import { InputError } from '../../core/errors.js';
+import { blaming, InputError } from '../../core/errors.js';
+import { parseLabel } from '../../core/define/members.js';
 import type { Pipeline } from '../../core/define/pipeline.js';
 import type { PlanRequest } from '../../core/api/request.js';
 import { iso, quote } from '../../core/text.js';
@@ -52,6 +53,20 @@ const plan = {
 export const planRequest = v.options({ ...plan, ...start });
 export const rewriteOptions = v.options({ ...attribution, dryRun: flag });
 export const ledgerRequest = v.options({ ...selection, ...attribution, dryRun: flag });
+
+/** The one partition, or the one key of every member, that a look at the record is narrowed to. */
+export function parseOptionalLabel(
+  { calendar, each }: Pipeline,
+  label: string | undefined,
+): { key: string | undefined; member: string | undefined } {
+  if (label === undefined) return { key: undefined, member: undefined };
+  const { key, member } = each ? parseLabel(label) : { key: label, member: undefined };
+  return { key: blaming('key', () => calendar.parse(key)).key, member };
+}
+
+export function parseLimit(operation: string, limit: number | undefined, byDefault: number): number {
+  return v.validate(`${operation}: limit`, z.int().min(0).default(byDefault), limit);
+}
 
 /** Moves the fields of `conf` to `keys` and `params`. */
 export function expandConf({ calendar }: Pipeline, request: PlanRequest): PlanRequest {

@@ -29,6 +29,8 @@ export interface Expectation {
   dueAt?: number;
 }
 
+type Fault = [kind: Problem['kind'], message: string];
+
 /** The partitions that routine work should have loaded by now, oldest first. */
 export function expectations(pipeline: Pipeline, duties: Duties, now: number): Expectation[] {
   const { calendar, deadline } = pipeline;
@@ -77,18 +79,44 @@ export function findProblems(pipeline: Pipeline, expected: Expectation[], ledger
   return expected.flatMap((expectation) => {
     const { period, tickedAt, refreshedAt } = expectation;
     // Nothing was expected of a member before it joined.
-    return ledger.membersBy(pipeline, tickedAt ?? refreshedAt ?? period.end).flatMap((member): Problem[] => {
-      const [kind, message = ''] = problemWith({ pipeline, member, period }, expectation, ledger) ?? [];
-      return kind ? [withMember({ pipeline: pipeline.name, key: period.key, kind, message }, member)] : [];
+    return ledger.membersBy(pipeline, tickedAt ?? refreshedAt ?? period.end).flatMap((member) => {
+      const partition = { pipeline, member, period };
+      return problemAt(partition, problemWith(partition, expectation, ledger));
     });
   });
+}
+
+/** `dropped` are partitions that `schedule: 'upstream'` set out to load, and didn't. */
+export function findFollowUpProblems(dropped: PartitionRef[], ledger: LedgerView): Problem[] {
+  const pipelines = new Set(dropped.map(({ pipeline }) => pipeline));
+  const present = new Map([...pipelines].map((pipeline) => [pipeline, new Set(ledger.members(pipeline))]));
+  return dropped
+    .filter(({ pipeline, member }) => present.get(pipeline)!.has(member))
+    .flatMap((partition) => problemAt(partition, problemWithFollowUp(partition, ledger)));
+}
+
+function problemAt({ pipeline, member, period }: PartitionRef, fault: Fault | undefined): Problem[] {
+  if (!fault) return [];
+  const [kind, message] = fault;
+  return [withMember({ pipeline: pipeline.name, key: period.key, kind, message }, member)];
+}
+
+function problemWithFollowUp(partition: PartitionRef, ledger: LedgerView): Fault | undefined {
+  const { unfinished, failure } = ledger.record(partition);
+  const isHopeless = ledger.isExpired(partition) || ledger.lacks(partition).some(({ isLost }) => isLost);
+  if (isHopeless || unfinished.length > 0) return undefined;
+  if (failure) return ['failed', failure.error];
+  const why = 'the run that was to follow its upstream was cancelled';
+  if (!ledger.isLoaded(partition)) return ['missing', why];
+  if (ledger.needsFinalLoad(partition)) return ['partial', why];
+  return ledger.whyStale(partition) === undefined ? undefined : ['stale', why];
 }
 
 function problemWith(
   partition: PartitionRef,
   { tickedAt, refreshedAt, dueAt }: Expectation,
   ledger: LedgerView,
-): [Problem['kind'], string] | undefined {
+): Fault | undefined {
   const { unfinished, failure } = ledger.record(partition);
   const isWhole = ledger.isWhole(partition);
   // Nothing could mend these.
