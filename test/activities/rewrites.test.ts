@@ -25,6 +25,8 @@ const plain = ['held', 'failing', 'raced', 'reshaped', 'brief', 'waited', 'disow
 const [held, failing, raced, reshaped, brief, waited, disowned, onlyHeld] = plain;
 const kept = simple('kept', {}, '7d');
 const above = pipeline('above', { ...common, after: [kept] }).replace(tableOf('above'), () => []);
+const base = simple('base');
+const current = simple('current', { partitions: daily({ since: ONE, open: true }), after: [base] });
 const snapshot = simple('snapshot', { snapshot: true }, '7d');
 const chained = simple('chained', { afterPrevious: true });
 const merged = pipeline('merged', common).merge(tableOf('merged'), () => [], { by: ['id'], newest: 'cents' });
@@ -57,7 +59,7 @@ beforeAll(async () => {
   await db.query(`create table lines (
     serial integer generated always as identity, day timestamptz, account text, region text, id integer, cents integer,
     pipeline text default 'new', doubled integer generated always as (cents * 2) stored)`);
-  const all = [...plain, kept, above, snapshot, chained, merged, elsewhere, wide];
+  const all = [...plain, kept, above, base, current, snapshot, chained, merged, elsewhere, wide];
   project = await openProject(all, { db });
 });
 afterAll(() => project.close());
@@ -238,6 +240,34 @@ test('a run that read before a publish reads again', async () => {
   released.open();
   expect(await overtaken.result()).toMatchObject({ state: 'done' });
   expect(await stored(raced)).toBe('1:3');
+});
+
+test('a run that read before an undo reads again', async () => {
+  answer(1);
+  const load = await run(raced, { keys: [TWO], keep: '1h' });
+  const [reading, released] = [gate(), gate()];
+  source = () => (reading.open(), released.opened.then(() => [{ id: 0, cents: 2 }]));
+  const overtaken = await project.tidemark.trigger(raced, { keys: [TWO] });
+  await reading.opened;
+  answer(3);
+  expect(await load.undo()).toMatchObject({ keys: [TWO] });
+  released.open();
+  expect(await overtaken.result()).toMatchObject({ state: 'done' });
+  expect(await project.query('select cents from raced where day = $1', [TWO])).toEqual([{ cents: 3 }]);
+});
+
+test('held rows keep their read time and inputs, so they land as partial or stale', async () => {
+  const [today, yesterday] = [daysAgo(0), daysAgo(1)];
+  answer(1);
+  await run(base, { keys: [yesterday] });
+  const hold = await run(current, { keys: [yesterday, today], hold: true });
+  answer(2);
+  await run(base, { keys: [yesterday] });
+  await hold.publish();
+  expect(await project.states(current, { from: yesterday })).toEqual({
+    [yesterday]: 'stale',
+    [today]: 'partial',
+  });
 });
 
 test('a run that commits while rows are being published wins, and leaves no second copy', async () => {
