@@ -57,7 +57,7 @@ async function takeTick(
   if (at > now + MINUTE) return { missed: false };
 
   // Anything else, such as "Trigger" in the Temporal UI, loads the newest partition and leaves the watermark.
-  const isInTurn = at > schedule.tickedUntil && new Cron(schedule.cron, schedule.zone).firesAt(at);
+  const isInTurn = at > schedule.tickedUntil && Cron.of(schedule.cron, schedule.zone).firesAt(at);
   let tick = tickAt(calendar, at);
   if (isInTurn) {
     schedule = await followTemporal(session, workflows, pipeline, schedule, at - 1);

@@ -20,13 +20,16 @@ export const cyan = styled('cyan');
 
 /** A template literal whose values may be styled. */
 export function text(literals: TemplateStringsArray, ...values: Text[]): Text {
-  return { parts: literals.flatMap((literal, index) => [literal, values[index] ?? '']) };
+  const parts: Text[] = [];
+  for (const [index, literal] of literals.entries()) parts.push(literal, values[index] ?? '');
+  return { parts };
 }
 
 /** Joins the parts that are present. */
 export function join(parts: readonly (Text | false | null | undefined)[], separator = ' '): Text {
-  const present = parts.filter((part): part is Text => Boolean(part));
-  return { parts: present.flatMap((part, index) => (index === 0 ? [part] : [separator, part])) };
+  const joined: Text[] = [];
+  for (const part of parts) if (part) joined.push(separator, part);
+  return { parts: joined.slice(1) };
 }
 
 /** Characters that a terminal obeys rather than shows. */
@@ -38,7 +41,10 @@ export function escapeCharacter(character: string): string {
 
 /** The text as a terminal should get it, with colours if `stream` is given and takes them. */
 export function paint(line: Text, stream?: NodeJS.WriteStream): string {
-  if (typeof line === 'string') return line.replace(/[\t\r\n]+/g, ' ').replace(CONTROLS, escapeCharacter);
+  if (typeof line === 'string') {
+    if (line.search(CONTROLS) < 0) return line;
+    return line.replace(/[\t\r\n]+/g, ' ').replace(CONTROLS, escapeCharacter);
+  }
   const inner = line.parts.map((part) => paint(part, stream)).join('');
   return line.style && stream ? styleText(line.style, inner, { stream }) : inner;
 }

@@ -8,13 +8,12 @@ import { followLogs, logs } from './operations/logs.js';
 import { overview } from './operations/overview.js';
 import { plan } from './operations/plan.js';
 import { quotas, resumeQuota } from './operations/quotas.js';
-import { adopt, invalidate } from './operations/repair.js';
-import { verify } from './operations/verify.js';
 import { start } from './operations/start.js';
 import { status } from './operations/status.js';
 import { Project } from './project.js';
 import { loadSettings } from '../project/settings.js';
 
+/** The operations that read or write users' tables are loaded late, so that the others start quickly. */
 export async function openClient({ config, env: overrides, actor }: ConnectOptions): Promise<Tidemark> {
   const env = loadSettings(overrides);
   const project = new Project(await loadConfig(config, env), env, actor);
@@ -29,7 +28,6 @@ export async function openClient({ config, env: overrides, actor }: ConnectOptio
     start: (plan, options) => start(project, plan, options),
     trigger: async (pipeline, request) =>
       start(project, await plan(project, pipeline, 'trigger', request), request),
-    // Loaded late, since it brings in all that reads and checks rows.
     try: async (...given) => (await import('./operations/try.js')).tryPartition(project, ...given),
     backfill: (id) => backfillHandle(project, id),
     backfills: (options) => backfills(project, options),
@@ -43,9 +41,9 @@ export async function openClient({ config, env: overrides, actor }: ConnectOptio
     quotas: () => quotas(project),
     resumeQuota: (name, options) => resumeQuota(project, name, options),
     check: () => check(project),
-    verify: (pipeline, range) => verify(project, pipeline, range),
-    adopt: (pipeline, request) => adopt(project, pipeline, request),
-    invalidate: (pipeline, request) => invalidate(project, pipeline, request),
+    verify: async (...given) => (await import('./operations/verify.js')).verify(project, ...given),
+    adopt: async (...given) => (await import('./operations/repair.js')).adopt(project, ...given),
+    invalidate: async (...given) => (await import('./operations/repair.js')).invalidate(project, ...given),
     prune: (options) => prune(project, options),
     statistics: () => statistics(project),
     health: () => health(project),

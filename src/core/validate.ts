@@ -63,6 +63,6 @@ export const positiveDuration = duration.refine((ms) => ms > 0, 'Expected a dura
 // The first use of Intl is slow, and most calendars are in UTC.
 export const zone = z
   .string()
-  .refine((text) => text === 'UTC' || (/^[a-z]/i.test(text) && IANAZone.isValidZone(text)), {
+  .refine((text) => text === 'UTC' || (/^[a-z]/i.test(text) && IANAZone.create(text).isValid), {
     error: ({ input }) => `Expected an IANA time zone such as America/New_York, got ${quote(input)}`,
   });

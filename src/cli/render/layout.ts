@@ -38,13 +38,14 @@ export function paragraphs(...blocks: Optional<Text[]>[]): Text[] {
 
 /** Aligns cells. A column of `numeric` is aligned right. */
 function columns(rows: Text[][], numeric: readonly number[] = []): Text[] {
+  const measured = rows.map((row) => row.map((cell) => ({ cell, width: paint(cell).length })));
   const widths: number[] = [];
-  for (const row of rows) {
-    row.forEach((cell, index) => (widths[index] = Math.max(widths[index] ?? 0, paint(cell).length)));
+  for (const row of measured) {
+    row.forEach(({ width }, index) => (widths[index] = Math.max(widths[index] ?? 0, width)));
   }
-  return rows.map((row) => {
-    const cells = row.map((cell, index) => {
-      const padding = ' '.repeat(widths[index]! - paint(cell).length);
+  return measured.map((row) => {
+    const cells = row.map(({ cell, width }, index) => {
+      const padding = ' '.repeat(widths[index]! - width);
       return numeric.includes(index) ? text`${padding}${cell}` : text`${cell}${padding}`;
     });
     return join(

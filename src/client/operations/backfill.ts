@@ -19,10 +19,8 @@ import { wakeLater } from '../../store/waking.js';
 import { countWorkers } from '../../store/workers.js';
 import type { Backfill, Tidemark } from '../../core/api/tidemark.js';
 import type { Project } from '../project.js';
-import { diff } from './diff.js';
 import { estimate } from './estimate.js';
 import { parseLimit } from './request.js';
-import { discard, rewrite } from './rewrite.js';
 import { describeShelved, isHeld } from './shelved.js';
 
 /** A follower rides out a restart of the database, but not an outage. */
@@ -56,11 +54,11 @@ export function backfillHandle(project: Project, id: string): Backfill {
     resume: steering('resume'),
     cancel: steering('cancel'),
     retry: steering('retry'),
-    diff: () => diff(project, id),
-    publish: (options) => rewrite(project, id, 'publish', options),
-    undo: (options) => rewrite(project, id, 'undo', options),
+    diff: async () => (await import('./diff.js')).diff(project, id),
+    publish: async (options) => (await import('./rewrite.js')).rewrite(project, id, 'publish', options),
+    undo: async (options) => (await import('./rewrite.js')).rewrite(project, id, 'undo', options),
     async discard(options) {
-      await discard(project, id, options);
+      await (await import('./rewrite.js')).discard(project, id, options);
       return show(project, id);
     },
   };

@@ -79,11 +79,12 @@ export function findPipeline({ pipelines }: Config, name: string): Pipeline {
 }
 
 function inDependencyOrder(pipelines: Pipeline[]): Pipeline[] {
-  const byName = new Map(pipelines.map((pipeline) => [pipeline.name, pipeline]));
-  const twin = pipelines.find(
-    (pipeline, index) => pipelines.findIndex(({ name }) => name === pipeline.name) < index,
-  );
-  if (twin) throw new InputError(`Pipeline '${twin.name}': name: Two pipelines have this name`);
+  const byName = new Map<string, Pipeline>();
+  for (const pipeline of pipelines) {
+    if (byName.has(pipeline.name))
+      throw new InputError(`Pipeline '${pipeline.name}': name: Two pipelines have this name`);
+    byName.set(pipeline.name, pipeline);
+  }
 
   const ordered = new Set<Pipeline>();
   function visit(name: string, path: string[]): void {

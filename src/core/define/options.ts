@@ -161,7 +161,7 @@ function settingsOf(given: Given): Settings {
     schedule:
       schedule && !followsUpstream
         ? {
-            cron: blaming('schedule.cron', () => new Cron(schedule.cron, localZone)),
+            cron: blaming('schedule.cron', () => Cron.of(schedule.cron, localZone)),
             catchupWindow: schedule.catchupWindow ?? UNITS[unit].longest,
           }
         : undefined,

@@ -40,17 +40,20 @@ export interface Site {
 export const ONLY = 'rows';
 
 const aTarget = v.madeBy<Target>('target', 'a table()');
+const labelledTargets = z.record(z.string(), aTarget);
+
+function checksByLabel(subject: string, labels: string[], checks: unknown): Record<string, unknown> {
+  const perLabel = v.options(Object.fromEntries(labels.map((label) => [label, z.unknown().optional()])));
+  return v.validate(`${subject}: checks`, perLabel, checks);
+}
 
 export function replacedOutputs(into: unknown, options: Parsed<typeof replaceShape>, site: Site): Output[] {
   const { subject } = site;
   const isSingle = aTarget.safeParse(into).success;
-  const targets = v.validate(subject, z.record(z.string(), aTarget), isSingle ? { [ONLY]: into } : into);
+  const targets = v.validate(subject, labelledTargets, isSingle ? { [ONLY]: into } : into);
   const labels = Object.keys(targets);
   if (labels.length === 0) throw new InputError(`${subject}: Expected at least one table`);
-  const perLabel = v.options(Object.fromEntries(labels.map((label) => [label, z.unknown().optional()])));
-  const checksOf = isSingle
-    ? { [ONLY]: options.checks }
-    : v.validate(`${subject}: checks`, perLabel, options.checks);
+  const checksOf = isSingle ? { [ONLY]: options.checks } : checksByLabel(subject, labels, options.checks);
 
   const { scope, outside, allowEmpty, keep } = options;
   const other = Object.values(targets).find((target) => builtInOf(target)?.kind !== 'postgres');

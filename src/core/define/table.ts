@@ -29,6 +29,8 @@ export const identifier = z
     error: ({ input }) => `Expected a name of 1 to 63 bytes, got ${quote(input)}`,
   });
 
+const identifiers = z.array(identifier);
+
 export const tableOptions = {
   partitionColumn: identifier,
   columns: z.record(z.string(), z.string().transform(v.parsedBy(parseDeclaration))),
@@ -39,7 +41,7 @@ export const tableOptions = {
 export function shapeOf(name: string, options: z.output<z.ZodObject<typeof tableOptions>>): TableShape {
   const subject = `Table ${quote(name)}`;
   const { partitionColumn } = options;
-  const names = v.validate(`${subject}: columns`, z.array(identifier), Object.keys(options.columns));
+  const names = v.validate(`${subject}: columns`, identifiers, Object.keys(options.columns));
   if (names.length === 0) throw new InputError(`${subject}: columns: Expected at least one column`);
   if (names.includes(partitionColumn)) {
     throw new InputError(

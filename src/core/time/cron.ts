@@ -34,11 +34,21 @@ export interface DayRule {
 
 /** A five-field cron in a zone. It never fires at a skipped time, and may fire twice at a repeated one. */
 export class Cron {
+  static readonly #known = new Map<string, Cron>();
   readonly minutes: number[];
   readonly hours: number[];
   readonly months: number[];
   /** A day matches if any rule does: Unix fires on the day of the month *or* the day of the week. */
   readonly days: DayRule[];
+  /** In milliseconds from midnight. */
+  readonly #times: number[];
+
+  /** Parsing is slow, and many pipelines share a cron. */
+  static of(text: string, zone: string): Cron {
+    const name = `${text} ${zone}`;
+    if (!Cron.#known.has(name)) Cron.#known.set(name, new Cron(text, zone));
+    return Cron.#known.get(name)!;
+  }
 
   constructor(
     readonly text: string,
@@ -50,6 +60,7 @@ export class Cron {
     this.minutes = numbers(parsed.minute);
     this.hours = numbers(parsed.hour);
     this.months = numbers(parsed.month);
+    this.#times = this.hours.flatMap((hour) => this.minutes.map((minute) => hour * HOUR + minute * MINUTE));
 
     const [, , ofMonth = '', , ofWeek = ''] = fields;
     const days: DayRule[] = [];
@@ -69,8 +80,9 @@ export class Cron {
   *ticks(after: number, until = after + LONGEST_GAP): Generator<number, void> {
     const zone = Zone.named(this.zone);
     for (const walls of this.#wallTimes(after - DAY, until + DAY)) {
-      const instants = walls.flatMap((wall) => zone.instantsOf(wall)).sort((a, b) => a - b);
-      yield* instants.filter((instant) => after < instant && instant <= until);
+      const instants: number[] = [];
+      for (const wall of walls) instants.push(...zone.instantsOf(wall));
+      yield* instants.filter((instant) => after < instant && instant <= until).sort((a, b) => a - b);
     }
   }
 
@@ -101,8 +113,7 @@ export class Cron {
   /** The matching wall times, a day at a time. */
   *#wallTimes(from: number, to: number): Generator<number[], void> {
     for (let day = floorTo(from, DAY); day <= to; day += DAY) {
-      if (!this.#matches(new Date(day))) continue;
-      yield this.hours.flatMap((hour) => this.minutes.map((minute) => day + hour * HOUR + minute * MINUTE));
+      if (this.#matches(new Date(day))) yield this.#times.map((time) => day + time);
     }
   }
 
@@ -139,17 +150,11 @@ function splitFields(text: string): string[] {
   return fields;
 }
 
-const parsedFields = new Map<string, CronFieldCollection>();
-
-/** Parsing is most of what it takes to load a config, whose pipelines often share a cron. */
 function parseFields(fields: string[], text: string): CronFieldCollection {
   try {
-    const expression = fields.join(' ');
     // Without a date, the parser would look up the host's zone, which is slow.
     const options = { tz: 'UTC', currentDate: '2000-01-01T00:00:00Z' };
-    if (!parsedFields.has(expression))
-      parsedFields.set(expression, CronExpressionParser.parse(expression, options).fields);
-    return parsedFields.get(expression)!;
+    return CronExpressionParser.parse(fields.join(' '), options).fields;
   } catch (error) {
     throw new InputError(`${quote(text)} is not a valid cron: ${describeError(error)}`);
   }

@@ -38,14 +38,7 @@ export function tickAt(calendar: Calendar, at: number, watermark = Infinity): Ti
   return { at, start: Math.min(watermark, calendar.at(end - 1).start), end };
 }
 
-const crons = new Map<string, Cron>();
-
-/** Parsing one takes longer than all else here, and many schedules share one. */
-function cronOf({ cron, zone }: ScheduleState): Cron {
-  const name = `${cron} ${zone}`;
-  if (!crons.has(name)) crons.set(name, new Cron(cron, zone));
-  return crons.get(name)!;
-}
+const cronOf = ({ cron, zone }: ScheduleState): Cron => Cron.of(cron, zone);
 
 function inTurn(calendar: Calendar, times: number[], watermark: number): Tick[] {
   return times.map((at) => {

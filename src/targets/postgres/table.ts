@@ -5,9 +5,6 @@ import { identifier, shapeOf, tableOptions, type TableOptions } from '../../core
 import type { PartitionType, Target } from '../../core/define/target.js';
 import { quote } from '../../core/text.js';
 import * as v from '../../core/validate.js';
-import { inspectTable } from './inspect.js';
-import { prepareTable } from './prepare.js';
-import { replacePartition } from './replace.js';
 
 const tableName = z.string().refine(
   (name) => {
@@ -44,8 +41,11 @@ export function table<const Columns extends Record<string, string>, const Time e
     kind: 'target',
     ...shape,
     members: true,
-    prepare: (setup) => prepareTable(shape, setup),
-    replace: markBuiltIn({ kind: 'postgres', table: shape }, (write) => replacePartition(shape, write)),
-    inspect: (inspection) => inspectTable(shape, inspection),
+    // Loaded late, since every command loads the config and few of them touch a table.
+    prepare: async (setup) => (await import('./prepare.js')).prepareTable(shape, setup),
+    replace: markBuiltIn({ kind: 'postgres', table: shape }, async (write) =>
+      (await import('./replace.js')).replacePartition(shape, write),
+    ),
+    inspect: async (inspection) => (await import('./inspect.js')).inspectTable(shape, inspection),
   };
 }
