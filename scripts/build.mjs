@@ -23,10 +23,9 @@ const { code } = await bundleWorkflowCode({
   workflowsPath: resolve('dist/workflows/index.js'),
   logger: new DefaultLogger('ERROR'),
 });
-// The inline source map names the folder that it was built in.
-const withRelativePaths = code.replace(/(?<=base64,)[\w+/=]+\s*$/, (map) =>
-  Buffer.from(Buffer.from(map, 'base64').toString().replaceAll(`${resolve()}/`, '')).toString('base64'),
-);
+// The SDK insists on a source map, and holds it in memory twice. These workflows take no stacks to map.
+const emptyMap = JSON.stringify({ version: 3, file: 'workflow-bundle.js', sources: [], names: [], mappings: '' });
+const bundle = code.replace(/(?<=base64,)[\w+/=]+\s*$/, btoa(emptyMap));
 // A worker that starts meanwhile must never see half a bundle.
-writeFileSync(`dist/${process.pid}.tmp`, withRelativePaths);
+writeFileSync(`dist/${process.pid}.tmp`, bundle);
 renameSync(`dist/${process.pid}.tmp`, 'dist/workflow-bundle.js');
