@@ -15,9 +15,13 @@ import { startPostgres, type LocalPostgres } from '../src/local/postgres.js';
 import { run } from '../src/local/programs.js';
 import { startTemporal, type LocalTemporal } from '../src/local/temporal.js';
 import { Database } from '../src/store/database.js';
+import type { Usage } from './report-usage.js';
 
 export const built = (path: string): string => fileURLToPath(new URL(path, import.meta.url));
 const THIS_RELEASE = built('../..');
+
+/** Node's flags for a process that says what it has used. */
+export const REPORTING = ['--import', built('report-usage.js')];
 
 export interface Stack {
   directory: string;
@@ -30,6 +34,8 @@ export interface Stack {
   arrivals: number[];
   /** Runs the CLI to its end, and returns what it printed. */
   cli: (...args: string[]) => Promise<string>;
+  /** Runs the CLI to its end, and returns what it used. */
+  usageOf: (...args: string[]) => Promise<Usage>;
   /** Runs psql with these commands, in one session. */
   psql: (...commands: string[]) => Promise<unknown>;
   startNode: (...args: string[]) => Child;
@@ -91,6 +97,10 @@ export async function withStack<T>(
     };
     const cli: Stack['cli'] = async (...args) =>
       (await run(process.execPath, [bin, ...args], { env, maxBuffer: 2 ** 28 })).stdout;
+    const usageOf: Stack['usageOf'] = async (...args) => {
+      const { stderr } = await run(process.execPath, [...REPORTING, bin, ...args], { env });
+      return JSON.parse(stderr.split('\n').at(-1)!) as Usage;
+    };
     const startNode: Stack['startNode'] = (...args) => {
       const child = startChild(process.execPath, args, { env, stdio: ['ignore', log.fd, log.fd, 'ipc'] });
       cleanups.push(() => child.stop());
@@ -124,6 +134,7 @@ export async function withStack<T>(
       temporal,
       query: db.query,
       cli,
+      usageOf,
       psql,
       withClient,
       startNode,

@@ -42,7 +42,7 @@ const tickets = pipeline('tickets', { partitions: daily({ since: '2024-01-01' })
 
 const csvTrips = pipeline('csv_trips', { partitions: monthly({ since: '2024-01' }) }).replace(
   table('csv_trips', { partitionColumn: 'month', columns: TRIP_COLUMNS }),
-  ({ partition }) => csv(glob(`${BENCH_FILES}/${partition.key}/*/*.csv.gz`)),
+  ({ partition }) => csv(glob(`${BENCH_FILES}/${partition.key}/*.csv.gz`)),
 );
 
 const hours = pipeline('hours', { partitions: hourly({ since: '2014-01-01T00' }) }).replace(

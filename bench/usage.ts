@@ -17,6 +17,25 @@ function pss(pid: number): number {
   }
 }
 
+const TICKS_A_SECOND = 100;
+
+/** The CPU time of a process and its descendants, those that have ended included. */
+function cpuSeconds(pid: number): number {
+  try {
+    const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1]!.split(' ');
+    const own = fields.slice(11, 15).reduce((sum, ticks) => sum + Number(ticks), 0) / TICKS_A_SECOND;
+    return childrenOf(pid).reduce((sum, child) => sum + cpuSeconds(child), own);
+  } catch {
+    return 0;
+  }
+}
+
+/** Gives a function that says how many CPU-seconds each of these processes has used from now on. */
+export function cpuMeter(pids: number[]): () => number[] {
+  const before = pids.map(cpuSeconds);
+  return () => pids.map((pid, index) => cpuSeconds(pid) - before[index]!);
+}
+
 /** Samples processes while `work` runs. Returns the peak of each, and of their sum. */
 export async function peakMemory(
   pids: number[],

@@ -24,7 +24,13 @@ const { code } = await bundleWorkflowCode({
   logger: new DefaultLogger('ERROR'),
 });
 // The SDK insists on a source map, and holds it in memory twice. These workflows take no stacks to map.
-const emptyMap = JSON.stringify({ version: 3, file: 'workflow-bundle.js', sources: [], names: [], mappings: '' });
+const emptyMap = JSON.stringify({
+  version: 3,
+  file: 'workflow-bundle.js',
+  sources: [],
+  names: [],
+  mappings: '',
+});
 const bundle = code.replace(/(?<=base64,)[\w+/=]+\s*$/, btoa(emptyMap));
 // A worker that starts meanwhile must never see half a bundle.
 writeFileSync(`dist/${process.pid}.tmp`, bundle);

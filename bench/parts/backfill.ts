@@ -7,7 +7,7 @@ import { DBOS, dbosBackfill, type DbosRun } from '../peers/dbos.js';
 import { measurePeer } from '../peers/harness.js';
 import type { Settings } from '../settings.js';
 import { withStack } from '../stack.js';
-import { peakMemory } from '../usage.js';
+import { cpuMeter, peakMemory } from '../usage.js';
 import { DAYS, lastDays, requireRowForEachDay, SETTLE_MS } from '../workload.js';
 
 const BATCH = 31;
@@ -22,6 +22,10 @@ interface Run {
   workerMemory: number;
   totalMemory: number;
   longestHistory: number;
+  /** CPU-seconds. */
+  Temporal: number;
+  'the worker': number;
+  PostgreSQL: number;
 }
 
 async function longestHistory({ workflow }: Client, workflowId: string): Promise<number> {
@@ -38,9 +42,12 @@ function ourBackfill(pipeline: keyof typeof TABLES, days: number): Promise<Run> 
     const keys = lastDays(days);
     const args = ['backfill', pipeline, '--from', keys[0]!, '--to', keys.at(-1)!, '--yes', '--json'];
     let [output, command] = ['', 0];
-    const memory = await peakMemory([worker.process.pid!, stack.temporal.pid()], async () => {
+    const pids = [worker.process.pid!, stack.temporal.pid()];
+    const readCpu = cpuMeter([...pids, stack.postgres.pid()]);
+    const memory = await peakMemory(pids, async () => {
       command = await seconds(async () => (output = await stack.cli(...args)));
     });
+    const cpu = readCpu();
 
     await requireRowForEachDay(stack, TABLES[pipeline], days);
     const summary = JSON.parse(output) as BackfillSummary;
@@ -51,6 +58,9 @@ function ourBackfill(pipeline: keyof typeof TABLES, days: number): Promise<Run> 
       workerMemory: memory.each[0]!,
       totalMemory: memory.sum,
       longestHistory: await stack.withClient((client) => longestHistory(client, summary.workflowId)),
+      'the worker': cpu[0]!,
+      Temporal: cpu[1]!,
+      PostgreSQL: cpu[2]!,
     };
   });
 }
@@ -103,6 +113,11 @@ export async function backfillFigures(settings: Settings): Promise<Figure[]> {
     dbosRate && { ...rate, baseline: dbosRate },
     { ...engineRate, baseline: { name: 'Bare Temporal, activities', value: days / median(bare.ordinary) } },
     { ...engineRate, baseline: { name: 'Bare Temporal, local ones', value: days / median(bare.local) } },
+    ...(['Temporal', 'the worker', 'PostgreSQL'] as const).map((name) => ({
+      work: `Its CPU time in ${name}`,
+      unit: 'ms a day',
+      ours: (1000 * medianOf(singles, name)) / days,
+    })),
     { ...memory, atMost: 500 },
     airflow && { ...memory, baseline: { name: airflow.name, value: airflow.peak_pss_mb } },
     dbosRate && { ...memory, baseline: { name: DBOS, value: medianOf(dbos, 'memory') } },

@@ -1,6 +1,8 @@
+import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
 import { duck } from '../duck.js';
-import { count, seconds, type Figure } from '../figure.js';
+import { count, median, seconds, type Figure } from '../figure.js';
 import type { Settings } from '../settings.js';
 import { withStack, type Stack } from '../stack.js';
 import { selectTrips, TRIP_COLUMNS } from '../trip-columns.js';
@@ -10,42 +12,59 @@ import { peakMemory } from '../usage.js';
 const PIPELINE = 'csv_trips';
 const MANY_MONTH = '2024-04';
 const FILES = 1000;
+const COLUMNS = Object.keys(TRIP_COLUMNS).join(',');
 
-/** The pipeline reads every file below its month's folder. */
-async function saveCsv({ directory }: Stack, month: string, rows: number, files = 1): Promise<string> {
-  const folder = join(directory, month);
-  await duck(
-    `copy (select *, (row_number() over () - 1) * ${files} // ${rows} as part from (${selectTrips(rows)}))
-     to '${folder}' (format csv, compression gzip, partition_by part)`,
-  );
-  return folder;
+/** Gzipped lines with no header. Gzip files can be joined, so these are packed once and serve every size. */
+async function packRows({ directory }: Stack, rows: number): Promise<Buffer> {
+  const path = join(directory, 'rows.csv.gz');
+  await duck(`copy (${selectTrips(rows)}) to '${path}' (format csv, compression gzip, header false)`);
+  return readFile(path);
 }
 
-async function gunzipIntoPsql({ psql, query }: Stack, folder: string): Promise<number> {
+/** The pipeline reads every file in its month's folder. */
+async function saveCsv({ directory }: Stack, month: string, file: number, parts: Buffer[]): Promise<void> {
+  const path = join(directory, month, `${file}.csv.gz`);
+  await mkdir(join(directory, month), { recursive: true });
+  await writeFile(path, [gzipSync(`${COLUMNS}\n`), ...parts]);
+}
+
+async function gunzipIntoPsql({ directory, psql, query }: Stack): Promise<number> {
   await query(`create table baseline (like ${PIPELINE} including all)`);
   await query(`alter table baseline alter month set default '${MONTH}-01'`);
   await query('checkpoint');
-  const columns = Object.keys(TRIP_COLUMNS).join(', ');
   const time = await seconds(() =>
-    psql(`\\copy baseline (${columns}) from program 'gunzip -c ${folder}/*/*.csv.gz' csv header`),
+    psql(
+      `\\copy baseline (${COLUMNS}) from program 'gunzip -c ${join(directory, MONTH)}/0.csv.gz' csv header`,
+    ),
   );
   await query('drop table baseline');
   return time;
 }
 
-export function fileFigures({ size, withTenfold }: Settings): Promise<Figure[]> {
+export function fileFigures({ size, rounds, withTenfold }: Settings): Promise<Figure[]> {
   const rows = size(ROWS);
   return withStack(async (stack) => {
-    await saveCsv(stack, SMALL_MONTH, SMALL_ROWS);
-    const folder = await saveCsv(stack, MONTH, rows);
-    await saveCsv(stack, MANY_MONTH, rows, FILES);
+    await saveCsv(stack, SMALL_MONTH, 0, [await packRows(stack, SMALL_ROWS)]);
+    const part = await packRows(stack, rows / FILES);
+    const parts = (length: number): Buffer[] => Array.from({ length }, () => part);
+    await saveCsv(stack, MONTH, 0, parts(FILES));
+    for (let file = 0; file < FILES; file++) await saveCsv(stack, MANY_MONTH, file, [part]);
     const pids = [(await stack.startWorker()).process.pid!];
     await loadMonth(stack, PIPELINE, SMALL_MONTH, SMALL_ROWS);
-    const piped = await gunzipIntoPsql(stack, folder);
 
-    let one = 0;
-    const memory = await peakMemory(pids, async () => (one = await loadMonth(stack, PIPELINE, MONTH, rows)));
-    const many = await loadMonth(stack, PIPELINE, MANY_MONTH, rows);
+    const firstLoad = async (month: string, size: number): Promise<number> => {
+      await stack.query(`truncate ${PIPELINE}`);
+      return loadMonth(stack, PIPELINE, month, size);
+    };
+    const times = { piped: [] as number[], one: [] as number[] };
+    const memory = await peakMemory(pids, async () => {
+      for (let round = 0; round < rounds; round++) {
+        times.piped.push(await gunzipIntoPsql(stack));
+        times.one.push(await firstLoad(MONTH, rows));
+      }
+    });
+    const [piped, one] = [median(times.piped), median(times.one)];
+    const many = await firstLoad(MANY_MONTH, rows);
     const figures: Figure[] = [
       {
         work: `${count(rows)} rows of gzipped CSV`,
@@ -64,8 +83,8 @@ export function fileFigures({ size, withTenfold }: Settings): Promise<Figure[]> 
       },
     ];
     if (withTenfold) {
-      await saveCsv(stack, LARGE_MONTH, 10 * rows);
-      const large = await peakMemory(pids, () => loadMonth(stack, PIPELINE, LARGE_MONTH, 10 * rows));
+      await saveCsv(stack, LARGE_MONTH, 0, parts(10 * FILES));
+      const large = await peakMemory(pids, () => firstLoad(LARGE_MONTH, 10 * rows));
       figures.push({
         work: `${count(10 * rows)} rows of gzipped CSV: worker memory`,
         unit: 'MB',

@@ -3,29 +3,27 @@ import { connect, createServer, type AddressInfo } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { iso } from '../../src/core/text.js';
 import { HOUR, MINUTE, SECOND } from '../../src/core/time/duration.js';
+import { floorTo } from '../../src/core/time/units.js';
 import { freePort } from '../../src/local/ports.js';
-import { run } from '../../src/local/programs.js';
-import { count, seconds, type Figure } from '../figure.js';
+import { count, type Figure } from '../figure.js';
 import type { Usage } from '../report-usage.js';
 import type { Settings } from '../settings.js';
-import { built, nextMessage, withStack, type Stack } from '../stack.js';
+import { built, nextMessage, REPORTING, withStack, type Stack } from '../stack.js';
+import { cpuMeter } from '../usage.js';
 
 const PIPELINES = 1000;
 const HOURS = 2 * 365 * 24;
-const MEASURED = ['--import', built('report-usage.js'), built('../src/cli/bin.js')];
+/** Lets a new worker finish looking at its tables. */
+const WORKER_START = 15 * SECOND;
 
 export async function scaleFigures(settings: Settings): Promise<Figure[]> {
   const pipelines = settings.size(PIPELINES);
   // The ledger stops short of the newest complete hour, which is left for the ticks.
   const end = Math.floor(Date.now() / HOUR) * HOUR - HOUR;
   const start = end - Number(process.env.BENCH_SCALE_HOURS ?? HOURS) * HOUR;
-  const tickingIn = (ms: number): string =>
-    JSON.stringify({
-      pipelines,
-      since: iso(start).slice(0, 13),
-      minute: new Date(Date.now() + ms).getUTCMinutes(),
-    });
-  process.env.BENCH_SCALE = tickingIn(-MINUTE);
+  const ticking = (at: number): string =>
+    JSON.stringify({ pipelines, since: iso(start).slice(0, 13), minute: new Date(at).getUTCMinutes() });
+  process.env.BENCH_SCALE = ticking(Date.now() - MINUTE);
 
   async function measure(stack: Stack): Promise<Figure[]> {
     await fillLedger(stack, start, end);
@@ -34,8 +32,10 @@ export async function scaleFigures(settings: Settings): Promise<Figure[]> {
       ...(await pageFigures(stack)),
       await idleFigure(stack),
     ];
-    stack.env.BENCH_SCALE = tickingIn(3 * MINUTE);
-    figures.push(...(await tickFigures(stack, pipelines)));
+    // Time enough for the deploy that moves every schedule there.
+    const tickAt = floorTo(Date.now() + 3 * MINUTE, MINUTE);
+    stack.env.BENCH_SCALE = ticking(tickAt);
+    figures.push(...(await tickFigures(stack, pipelines, tickAt)));
     const scale = `${count(pipelines)} pipelines × ${count((end - start) / HOUR)} hours`;
     return figures.map((figure) => ({ ...figure, work: `${scale}: ${figure.work}` }));
   }
@@ -45,15 +45,20 @@ export async function scaleFigures(settings: Settings): Promise<Figure[]> {
 /** Writes what two years of ticks would have left in the ledger, with the record pruned to 30 days of ticks. */
 async function fillLedger({ query }: Stack, start: number, end: number): Promise<void> {
   const hours = `generate_series($1::timestamptz, $2::timestamptz - interval '1 hour', '1 hour') as h (at)`;
-  for (const { name } of await query<{ name: string }>(
-    'select name from _tidemark.pipelines order by name',
-  )) {
-    await query(
+  const pipelines = await query<{ name: string }>('select name from _tidemark.pipelines order by name');
+  // Checking it row by row would double the time.
+  await query('alter table _tidemark.ledger drop constraint ledger_pipeline_fkey');
+  const fills = pipelines.map(({ name }) =>
+    query(
       `insert into _tidemark.ledger (pipeline, key, target, starts_at, ends_at, token, row_count, fingerprint, version, inputs, read_at)
        select $3, to_char(at, 'YYYY-MM-DD"T"HH24'), $3, at, at + '1 hour', 1, 1, md5($3), 1, '{}', at + '61 minutes' from ${hours}`,
       [iso(start), iso(end), name],
-    );
-  }
+    ),
+  );
+  await Promise.all(fills);
+  await query(
+    'alter table _tidemark.ledger add foreign key (pipeline) references _tidemark.pipelines not valid',
+  );
   await query(
     `insert into _tidemark.ticks (pipeline, at, starts_at, ends_at, missed, is_settled)
      select name, at + '1 hour', at, at + '1 hour', false, true from _tidemark.pipelines, ${hours}`,
@@ -62,25 +67,43 @@ async function fillLedger({ query }: Stack, start: number, end: number): Promise
   await query('analyze');
 }
 
-function usageFigures(work: string, { cpuSeconds, peakMb }: Usage, elapsed: number): Figure[] {
+interface Cost extends Usage {
+  /** CPU-seconds, with the little that the idle worker asks of it meanwhile. */
+  postgres: number;
+}
+
+async function costOf({ postgres }: Stack, work: () => Promise<Usage>): Promise<Cost> {
+  const readCpu = cpuMeter([postgres.pid()]);
+  return { ...(await work()), postgres: readCpu()[0]! };
+}
+
+function costFigures(work: string, { cpuSeconds, peakMb, postgres }: Cost): Figure[] {
   return [
     { work: `${work}, CPU`, unit: 's', ours: cpuSeconds, atMost: 1 },
     { work: `${work}, memory`, unit: 'MB', ours: peakMb, atMost: 300 },
-    { work: `${work}, elapsed`, unit: 's', ours: elapsed },
+    { work: `${work}, CPU in PostgreSQL`, unit: 's', ours: postgres },
   ];
 }
 
 /** With a worker up, as in production. The figures include starting Node.js and loading the config. */
 async function commandFigures(stack: Stack): Promise<Figure[]> {
   const worker = await stack.startWorker();
-  const figures: Figure[] = [];
-  for (const command of ['status', 'check']) {
-    let stderr = '';
-    const elapsed = await seconds(async () => {
-      ({ stderr } = await run(process.execPath, [...MEASURED, command], { env: stack.env }));
-    });
-    figures.push(...usageFigures(`\`${command}\``, JSON.parse(stderr.split('\n').at(-1)!) as Usage, elapsed));
+  await sleep(WORKER_START);
+  async function usual(command: string): Promise<Cost> {
+    const costs: Cost[] = [];
+    while (costs.length < 3) costs.push(await costOf(stack, () => stack.usageOf(command)));
+    return costs.sort((a, b) => a.cpuSeconds - b.cpuSeconds)[1]!;
   }
+  const figures = [
+    ...costFigures('`status`', await usual('status')),
+    ...costFigures('`check`', await usual('check')),
+  ];
+
+  const many = stack.env.BENCH_SCALE!;
+  stack.env.BENCH_SCALE = JSON.stringify({ ...(JSON.parse(many) as object), pipelines: 1 });
+  const { cpuSeconds } = await usual('status');
+  figures.push({ work: '`status` of just one of them, CPU', unit: 's', ours: cpuSeconds });
+  stack.env.BENCH_SCALE = many;
   await worker.stop();
   return figures;
 }
@@ -88,7 +111,7 @@ async function commandFigures(stack: Stack): Promise<Figure[]> {
 async function pageFigures(stack: Stack): Promise<Figure[]> {
   const worker = await stack.startWorker();
   const port = await freePort();
-  const ui = stack.startNode(...MEASURED, 'ui', '--port', String(port));
+  const ui = stack.startNode(...REPORTING, built('../src/cli/bin.js'), 'ui', '--port', String(port));
   async function get(path: string): Promise<void> {
     const response = await fetch(`http://127.0.0.1:${port}${path}`);
     if (!response.ok) throw new Error(`${path} answered ${response.status}`);
@@ -103,9 +126,9 @@ async function pageFigures(stack: Stack): Promise<Figure[]> {
     // Long enough for the page to have forgotten what it read.
     await sleep(16 * SECOND);
     const before = await usage();
-    const elapsed = await seconds(() => get(path));
-    const { cpuSeconds, peakMb } = await usage();
-    figures.push(...usageFigures(work, { cpuSeconds: cpuSeconds - before.cpuSeconds, peakMb }, elapsed));
+    const cost = await costOf(stack, () => get(path).then(usage));
+    cost.cpuSeconds -= before.cpuSeconds;
+    figures.push(...costFigures(work, cost));
   }
   await Promise.all([ui.kill(), worker.stop()]);
   return figures;
@@ -136,9 +159,9 @@ async function idleFigure(stack: Stack): Promise<Figure> {
   return figure;
 }
 
-async function tickFigures(stack: Stack, pipelines: number): Promise<Figure[]> {
+async function tickFigures(stack: Stack, pipelines: number, tickAt: number): Promise<Figure[]> {
   const lines = (await stack.cli('deploy')).split('\n').length;
-  await stack.startWorker();
+  const worker = await stack.startWorker();
   const read = async (): Promise<{ done: number; seconds: number }> => {
     const [progress] = await stack.query<{ done: number; seconds: number }>(
       `select count(*) as done, coalesce(extract(epoch from max(ended_at) - min(starts_at)), 0) as seconds
@@ -146,12 +169,16 @@ async function tickFigures(stack: Stack, pipelines: number): Promise<Figure[]> {
     );
     return progress!;
   };
+  await sleep(Math.max(0, tickAt - SECOND - Date.now()));
+  const readCpu = cpuMeter([worker.process.pid!, stack.temporal.pid(), stack.postgres.pid()]);
   const deadline = Date.now() + 20 * MINUTE;
   while ((await read()).done < pipelines && Date.now() < deadline) await sleep(2 * SECOND);
   const { done, seconds } = await read();
+  const cpu = readCpu().reduce((sum, one) => sum + one);
   return [
     { work: 'a `deploy` that changes every schedule', unit: 'lines', ours: lines },
     { work: 'ticks in one minute that load', unit: 'ticks', ours: done, atLeast: pipelines },
     { work: 'from those ticks to the last load', unit: 's', ours: seconds },
+    { work: 'a tick with its load, CPU in the worker and both servers', unit: 's', ours: cpu / done },
   ];
 }
