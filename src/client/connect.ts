@@ -34,7 +34,7 @@ export async function openClient({ config, env: overrides, actor }: ConnectOptio
     pauseSchedule: (pipeline, options) => setSchedulePaused(project, pipeline, true, options),
     resumeSchedule: (pipeline, options) => setSchedulePaused(project, pipeline, false, options),
     status: (pipeline, range) => status(project, pipeline, range),
-    overview: () => overview(project),
+    overview: (options) => overview(project, options),
     history: (pipeline, options) => history(project, pipeline, options),
     logs: (pipeline, options) => logs(project, pipeline, options),
     followLogs: (pipeline, options) => followLogs(project, pipeline, options),

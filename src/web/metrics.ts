@@ -23,7 +23,7 @@ const PROBLEMS: Problem['kind'][] = ['overdue', 'failed', 'missing', 'stale', 'p
 /** Every figure comes from the ledger, so one scrape covers all workers, and works when none is alive. */
 export async function collectMetrics(tidemark: Tidemark): Promise<Registry> {
   const [views, { quotas }, { backfills }, statistics] = await Promise.all([
-    readOverview(tidemark),
+    readOverview(tidemark, 0),
     tidemark.quotas(),
     tidemark.backfills({ active: true, limit: 10_000 }),
     tidemark.statistics(),

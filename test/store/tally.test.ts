@@ -93,6 +93,23 @@ test('an absurd since is counted like any other', async () => {
   );
 });
 
+test('the overview gives the pipelines and the number of keys that are asked for, with the same counts', async () => {
+  const partitions = hourly({ since: '2025-01-01T00' });
+  const define = (name, afterPrevious) => pipeline(name, { partitions, afterPrevious }).run('nothing', () => {});
+  const { tidemark } = await startProject([define('summed', false), define('judged', true)], { workers: 0 });
+  for (const keys of [0, 2]) {
+    const { pipelines } = await tidemark.overview({ pipelines: ['judged', 'summed'], keys });
+    expect(pipelines.map(({ pipeline, partitions }) => [pipeline, partitions.length])).toEqual([
+      ['judged', keys],
+      ['summed', keys],
+    ]);
+    expect(pipelines[0].counts.missing).toBeGreaterThan(8760);
+    expect(pipelines[1].counts.missing).toBeGreaterThan(8760);
+  }
+  await expect(tidemark.overview({ pipelines: ['sumed'] })).rejects.toThrow("Did you mean 'summed'?");
+  await expect(tidemark.overview({ keys: -1 })).rejects.toThrow('keys');
+});
+
 test('check reads a tick no more once it is settled, until its partition fails or loses its rows', async () => {
   const source = { fails: false };
   const pull = () => (source.fails ? Promise.reject(new Error('No')) : 1);

@@ -6,6 +6,8 @@ import { addCommand } from '../command.js';
 import { addRangeOptions, type RangeFlags } from '../input/selection.js';
 import type { Session } from '../session.js';
 
+const LATEST_SHOWN = 14;
+
 export function addStatus(program: Command, session: Session): void {
   const command = addCommand(program, 'status [pipeline]', {
     summary: 'Draw a calendar of partitions, by state',
@@ -28,7 +30,7 @@ export function addStatus(program: Command, session: Session): void {
         render.status(deadline ? status : { ...status, due: null }, only),
       );
     }
-    const { pipelines } = await tidemark.overview();
+    const { pipelines } = await tidemark.overview({ keys: LATEST_SHOWN });
     const report = {
       pipelines: session.output.json ? await withEveryPartition(tidemark, pipelines) : pipelines,
     };

@@ -8,8 +8,6 @@ import { byRemark, places, range } from './keys.js';
 import { count, fields, firstFew, hint, paragraphs, table } from './layout.js';
 import { instant } from './time.js';
 
-const LATEST_SHOWN = 14;
-
 /** `only` are the members that the report was narrowed to. */
 export function status(report: PipelineStatus, only: readonly string[] = []): Text[] {
   const { pipeline, unit, zone, partitions, newestLoaded, due, noWorker } = report;
@@ -73,7 +71,6 @@ export function overview(reports: PipelineStatus[]): Text[] {
       latest: ({ partitions }) =>
         join(
           rollUp(partitions)
-            .slice(-LATEST_SHOWN)
             .map(({ state }) => mark(state)),
           '',
         ),

@@ -1,3 +1,4 @@
+import { z } from 'zod';
 import type { PipelineStatus } from '../../core/api/status.js';
 import type { Pipeline } from '../../core/define/pipeline.js';
 import { groupBy } from '../../core/group-by.js';
@@ -8,6 +9,7 @@ import { iso } from '../../core/text.js';
 import { duePartition } from '../../core/time/deadline.js';
 import type { RecordedTick } from '../../core/time/ticks.js';
 import { UNITS } from '../../core/time/units.js';
+import * as v from '../../core/validate.js';
 import { now as readClock, type Db } from '../../store/database.js';
 import { atOneMoment, readWindows, type Window } from '../../store/ledger-windows.js';
 import { readAllMembers, readMembers } from '../../store/members.js';
@@ -17,7 +19,10 @@ import { whyNoWorkers } from '../../store/workers.js';
 import type { Project } from '../project.js';
 import { describeDue, listMissedTicks, MISSED_TICKS_SHOWN, openFrom, status } from './status.js';
 
-const KEYS_LISTED = 21;
+const overviewOptions = v.options({
+  pipelines: z.array(z.string()).optional(),
+  keys: z.int().min(0).max(1000).default(21),
+});
 
 /** Of a pipeline that has to be judged key by key, only so many are. The older ones count as missing. */
 const MOST_JUDGED = 100_000;
@@ -29,18 +34,22 @@ interface Sums {
 }
 
 /** Every pipeline's status. Each counts all its partitions, and lists only the newest. */
-export async function overview(project: Project): Promise<{ pipelines: PipelineStatus[] }> {
-  const { pipelines } = project.config;
+export async function overview(
+  project: Project,
+  options: z.input<typeof overviewOptions> = {},
+): Promise<{ pipelines: PipelineStatus[] }> {
+  const { pipelines: names, keys } = v.validate('', overviewOptions, options);
+  const pipelines = names?.map((name) => project.pipeline(name)) ?? project.config.pipelines;
   const db = await project.deployedDb();
   await project.reconcile();
-  const summed = await atOneMoment(db, (session) => sumUpAll(session, pipelines));
+  const summed = await atOneMoment(db, (session) => sumUpAll(session, pipelines, keys));
   const statuses: PipelineStatus[] = [];
   for (const pipeline of pipelines)
-    statuses.push(summed.get(pipeline.name) ?? (await judge(project, pipeline)));
+    statuses.push(summed.get(pipeline.name) ?? (await judge(project, pipeline, keys)));
   return { pipelines: statuses };
 }
 
-async function sumUpAll(db: Db, pipelines: readonly Pipeline[]): Promise<Map<string, PipelineStatus>> {
+async function sumUpAll(db: Db, pipelines: readonly Pipeline[], keys: number): Promise<Map<string, PipelineStatus>> {
   const now = await readClock(db);
   const sums = await readSums(db, pipelines, now);
   const summable = pipelines.filter(({ name }) => sums.has(name));
@@ -49,7 +58,7 @@ async function sumUpAll(db: Db, pipelines: readonly Pipeline[]): Promise<Map<str
     (unsettled.get(name) ?? []).filter(({ missed }) => missed).slice(-MISSED_TICKS_SHOWN);
   const windows = summable.flatMap((pipeline) => {
     const due = duePartition(pipeline.calendar, pipeline.deadline, now) ?? [];
-    const ranges = [listed(pipeline, now), due, missedOf(pipeline)].flat();
+    const ranges = [listed(pipeline, now, keys), due, missedOf(pipeline)].flat();
     return ranges.map(({ start, end }) => ({ pipeline, start, end }));
   });
   const ledger = await readWindows(db, windows, now);
@@ -57,7 +66,7 @@ async function sumUpAll(db: Db, pipelines: readonly Pipeline[]): Promise<Map<str
   return new Map(
     summable.map((pipeline) => {
       const { name } = pipeline;
-      return [name, describe(pipeline, sums.get(name)!, ledger, missedOf(pipeline), noWorker.get(name))];
+      return [name, describe(pipeline, keys, sums.get(name)!, ledger, missedOf(pipeline), noWorker.get(name))];
     }),
   );
 }
@@ -89,23 +98,24 @@ async function readSums(db: Db, pipelines: readonly Pipeline[], now: number): Pr
   return sums;
 }
 
-function listed(pipeline: Pipeline, now: number): Window {
+function listed(pipeline: Pipeline, now: number, keys: number): Window {
   const { calendar } = pipeline;
   const end = calendar.loadableUntil(now);
-  return { pipeline, start: calendar.at(end - KEYS_LISTED * UNITS[calendar.unit].longest).start, end };
+  return { pipeline, start: calendar.at(end - keys * UNITS[calendar.unit].longest).start, end };
 }
 
 function describe(
   pipeline: Pipeline,
+  keys: number,
   { counts, newest }: Sums,
   ledger: LedgerView,
   missed: RecordedTick[],
   noWorker: string | undefined,
 ): PipelineStatus {
   const { name, calendar } = pipeline;
-  const { start, end } = listed(pipeline, ledger.now);
+  const { start, end } = listed(pipeline, ledger.now, keys);
   const members = ledger.members(pipeline);
-  const periods = calendar.between(start, end).slice(-KEYS_LISTED);
+  const periods = calendar.between(start, end).slice(-keys);
   const loaded = newest === null ? undefined : calendar.at(newest);
   return {
     pipeline: name,
@@ -123,7 +133,7 @@ function describe(
   };
 }
 
-async function judge(project: Project, pipeline: Pipeline): Promise<PipelineStatus> {
+async function judge(project: Project, pipeline: Pipeline, keys: number): Promise<PipelineStatus> {
   const { calendar, name, each } = pipeline;
   const width = (each && (await readMembers(project.db, [name])).length) || 1;
   const earliest = calendar.at(
@@ -134,6 +144,6 @@ async function judge(project: Project, pipeline: Pipeline): Promise<PipelineStat
   );
   const judged = await status(project, pipeline, { from: earliest.key });
   judged.counts.missing += width * periodsUntil(calendar, earliest.start);
-  judged.partitions = judged.partitions.slice(-KEYS_LISTED * width);
+  judged.partitions = keys === 0 ? [] : judged.partitions.slice(-keys * width);
   return judged;
 }

@@ -84,8 +84,8 @@ export interface Tidemark {
     pipeline: Pipeline | string,
     range?: Pick<Selection, 'from' | 'to' | 'only'>,
   ): Promise<PipelineStatus>;
-  /** Every pipeline's status, quickly. Each counts all its partitions, and lists only its newest 21 keys. */
-  overview(): Promise<{ pipelines: PipelineStatus[] }>;
+  /** Every pipeline's status, quickly. Each counts all its partitions, and lists only its newest `keys`: by default 21. */
+  overview(options?: { pipelines?: string[]; keys?: number }): Promise<{ pipelines: PipelineStatus[] }>;
   /** The default `limit` is 1,000 runs and as many events. */
   history(pipeline: Pipeline | string, options?: { key?: string; limit?: number }): Promise<History>;
   /** What the steps logged, and why they were retried or failed. */

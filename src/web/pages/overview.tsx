@@ -8,30 +8,25 @@ import { Empty } from '../parts/basics.js';
 import { Freshness, Health, Problems } from '../parts/health.js';
 import { markOf } from '../parts/heat-map.js';
 import { Card, Heading, Layout } from '../parts/layout.js';
-import { pageOf, Paging, Search } from '../parts/paging.js';
+import { Paging, Search } from '../parts/paging.js';
 import { QuotaCard } from '../parts/quota.js';
 import { InProgress, RecentlyEnded } from '../parts/records.js';
+import type { Listing } from '../read/listing.js';
 import type { PipelineView } from '../read/overview.js';
 import { useSetting } from '../setting.js';
-import { isTroubled, troubleFirst } from '../verdict.js';
-
-const PAGE_LENGTH = 25;
 
 interface Props {
-  pipelines: PipelineView[];
+  listing: Listing;
   /** Those that have not ended, then the newest of the rest. */
   backfills: BackfillSummary[];
   quotas: QuotaStatus[];
   search: string | undefined;
-  page: string | undefined;
 }
 
-export const OverviewPage: FC<Props> = ({ pipelines, backfills, quotas, search, page }) => {
-  const found = troubleFirst(pipelines.filter((view) => matches(view, search)));
-  const shown = pageOf(found, page, PAGE_LENGTH);
-  const troubled = pipelines.filter(isTroubled).length;
+export const OverviewPage: FC<Props> = ({ listing, backfills, quotas, search }) => {
+  const { shown, total, troubled } = listing;
   const note = [
-    plural(pipelines.length, 'pipeline'),
+    plural(total, 'pipeline'),
     troubled > 0 && `${number(troubled)} to look at`,
     plural(useSetting().health?.workers ?? 0, 'worker'),
   ];
@@ -44,12 +39,12 @@ export const OverviewPage: FC<Props> = ({ pipelines, backfills, quotas, search, 
         title="Pipelines"
         aside={<Search label="Search pipelines and tables" value={search} />}
       >
-        {pipelines.length === 0 && (
+        {total === 0 && (
           <Empty title="No pipelines yet">
             Add one to <code>tidemark.config.ts</code>, then run <code>tidemark deploy</code>.
           </Empty>
         )}
-        {pipelines.length > 0 && found.length === 0 && (
+        {total > 0 && shown.total === 0 && (
           <Empty title="Nothing matches">
             No pipeline or table is named like that. <a href="/">Show all</a>
           </Empty>
@@ -73,15 +68,6 @@ export const OverviewPage: FC<Props> = ({ pipelines, backfills, quotas, search, 
     </Layout>
   );
 };
-
-/** Every word must be somewhere in its name or those of its tables. */
-function matches({ info }: PipelineView, search = ''): boolean {
-  const names = [info.name, ...info.targets].join(' ').toLowerCase();
-  return search
-    .toLowerCase()
-    .split(/\s+/)
-    .every((word) => names.includes(word));
-}
 
 const PipelineRow: FC<{ view: PipelineView }> = ({ view }) => (
   <li id={`pipeline-${view.info.name}`}>

@@ -5,7 +5,7 @@ import { readFields } from '../fields.js';
 import { OverviewPage } from '../pages/overview.js';
 import { recentBackfills } from '../read/backfills.js';
 import { healthReader } from '../read/health.js';
-import { readOverview } from '../read/overview.js';
+import { readListing } from '../read/listing.js';
 import { render, type PageEnv } from '../setting.js';
 import { backfillRoutes } from './backfills.js';
 import { pipelineRoutes } from './pipelines.js';
@@ -22,14 +22,14 @@ export function routes(tidemark: Tidemark): Hono<PageEnv> {
 
   app.get('/', async (c) => {
     const { q, page } = await readFields(c);
-    const [pipelines, backfills, { quotas }] = await Promise.all([
-      readOverview(tidemark),
+    const [listing, backfills, { quotas }] = await Promise.all([
+      readListing(tidemark, q, page),
       recentBackfills(tidemark),
       tidemark.quotas(),
     ]);
     return render(
       c,
-      <OverviewPage pipelines={pipelines} backfills={backfills} quotas={quotas} search={q} page={page} />,
+      <OverviewPage listing={listing} backfills={backfills} quotas={quotas} search={q} />,
     );
   });
 
