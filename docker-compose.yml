@@ -11,6 +11,7 @@ x-tidemark: &tidemark
     BILLING_API_URL: ${BILLING_API_URL:-http://sandbox:8235}
     BILLING_API_KEY: ${BILLING_API_KEY:-sandbox}
     BILLING_QUOTA: ${BILLING_QUOTA:-500/24h}
+    REPORTS_API_URL: ${REPORTS_API_URL:-http://sandbox:8235}
     # Those without a value are passed on from the shell or from .env, if they are set there.
     TIDEMARK_ACTOR:
     TIDEMARK_ALERT_WEBHOOK:

@@ -95,7 +95,8 @@ test('an absurd since is counted like any other', async () => {
 
 test('the overview gives the pipelines and the number of keys that are asked for, with the same counts', async () => {
   const partitions = hourly({ since: '2025-01-01T00' });
-  const define = (name, afterPrevious) => pipeline(name, { partitions, afterPrevious }).run('nothing', () => {});
+  const define = (name, afterPrevious) =>
+    pipeline(name, { partitions, afterPrevious }).run('nothing', () => {});
   const { tidemark } = await startProject([define('summed', false), define('judged', true)], { workers: 0 });
   for (const keys of [0, 2]) {
     const { pipelines } = await tidemark.overview({ pipelines: ['judged', 'summed'], keys });

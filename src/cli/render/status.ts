@@ -70,8 +70,7 @@ export function overview(reports: PipelineStatus[]): Text[] {
       pipeline: ({ pipeline }) => bold(pipeline),
       latest: ({ partitions }) =>
         join(
-          rollUp(partitions)
-            .map(({ state }) => mark(state)),
+          rollUp(partitions).map(({ state }) => mark(state)),
           '',
         ),
       'loaded to': ({ newestLoaded }) => newestLoaded?.key ?? 'nothing',

@@ -49,7 +49,11 @@ export async function overview(
   return { pipelines: statuses };
 }
 
-async function sumUpAll(db: Db, pipelines: readonly Pipeline[], keys: number): Promise<Map<string, PipelineStatus>> {
+async function sumUpAll(
+  db: Db,
+  pipelines: readonly Pipeline[],
+  keys: number,
+): Promise<Map<string, PipelineStatus>> {
   const now = await readClock(db);
   const sums = await readSums(db, pipelines, now);
   const summable = pipelines.filter(({ name }) => sums.has(name));
@@ -66,7 +70,10 @@ async function sumUpAll(db: Db, pipelines: readonly Pipeline[], keys: number): P
   return new Map(
     summable.map((pipeline) => {
       const { name } = pipeline;
-      return [name, describe(pipeline, keys, sums.get(name)!, ledger, missedOf(pipeline), noWorker.get(name))];
+      return [
+        name,
+        describe(pipeline, keys, sums.get(name)!, ledger, missedOf(pipeline), noWorker.get(name)),
+      ];
     }),
   );
 }

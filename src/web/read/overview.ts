@@ -14,7 +14,11 @@ export interface PipelineView {
 
 /** In the config's order. Each status counts all its partitions, and lists only its newest `keys`. */
 export async function readOverview(tidemark: Tidemark, keys?: number): Promise<PipelineView[]> {
-  const [list, overview, check] = await Promise.all([tidemark.list(), tidemark.overview({ keys }), tidemark.check()]);
+  const [list, overview, check] = await Promise.all([
+    tidemark.list(),
+    tidemark.overview({ keys }),
+    tidemark.check(),
+  ]);
   const problems = new Map(groupBy(check.problems, ({ pipeline }) => pipeline));
   return list.pipelines.map((info, index) => ({
     info,

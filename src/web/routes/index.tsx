@@ -27,10 +27,7 @@ export function routes(tidemark: Tidemark): Hono<PageEnv> {
       recentBackfills(tidemark),
       tidemark.quotas(),
     ]);
-    return render(
-      c,
-      <OverviewPage listing={listing} backfills={backfills} quotas={quotas} search={q} />,
-    );
+    return render(c, <OverviewPage listing={listing} backfills={backfills} quotas={quotas} search={q} />);
   });
 
   return app.route('/pipelines', pipelineRoutes(tidemark)).route('/backfills', backfillRoutes(tidemark));
