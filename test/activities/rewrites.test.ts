@@ -126,6 +126,7 @@ test('a hold changes nothing, shows its diff, and is published with no request',
     keys: [ONE, TWO, THREE],
     skipped: [],
     keptFor: null,
+    dependents: [],
   });
   expect([await stored(held), await states(held)]).toEqual([
     '1:1,2,3 2:1,5 3:1,5',
@@ -188,6 +189,7 @@ test('an undo brings back rows and entries, and leaves later writes', async () =
       { key: THREE, why: expect.stringContaining(later.id) },
       { why: expect.stringContaining('from outside') },
     ],
+    dependents: ['above'],
   });
   expect([await stored(kept), await states(kept)]).toEqual(['2:1 3:3 4:4', ['missing', 'done', 'done']]);
   expect(await project.states(above, days(1, 2))).toEqual({ [TWO]: 'done' });

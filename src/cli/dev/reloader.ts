@@ -10,9 +10,11 @@ export interface ReloaderOptions {
   port: number | undefined;
   onImports(files: string[]): void;
   onServing(url: string, report: DeployReport): void;
-  /** `stillServing`: the last config that worked is still in use. */
-  onFailure(error: string, stillServing: boolean): void;
+  onFailure(error: string, outlook: Outlook): void;
 }
+
+/** What follows a failure: the last config that worked stays in use, its worker starts again, or there is none. */
+export type Outlook = 'serving' | 'restarting' | 'down';
 
 const APP = fileURLToPath(new URL('app.js', import.meta.url));
 
@@ -73,7 +75,7 @@ export class Reloader {
     void next().then((lastWords) => {
       if (this.#serving !== app) return;
       this.#serving = undefined;
-      this.#fail(lastWords);
+      this.#fail(lastWords, 'restarting');
       this.reload();
     });
   }
@@ -84,8 +86,8 @@ export class Reloader {
     await app?.stop();
   }
 
-  #fail(message: AppMessage | undefined): void {
+  #fail(message: AppMessage | undefined, outlook: Outlook = this.#serving ? 'serving' : 'down'): void {
     const error = message?.kind === 'failed' ? message.error : "The worker's process ended unexpectedly.";
-    if (!this.#isStopped) this.options.onFailure(error, this.#serving !== undefined);
+    if (!this.#isStopped) this.options.onFailure(error, outlook);
   }
 }

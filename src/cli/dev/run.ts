@@ -9,8 +9,14 @@ import type { Session } from '../session.js';
 import { commandLine } from '../shell.js';
 import { cyan, dim, green, red, text, yellow, type Text } from '../text.js';
 import { watchProject } from './changes.js';
-import { Reloader } from './reloader.js';
+import { Reloader, type Outlook } from './reloader.js';
 import { claimState } from './state.js';
+
+const OUTLOOKS: Record<Outlook, string> = {
+  serving: 'The last config that worked is still in use. Save a change to try again.',
+  restarting: 'Starting the worker again.',
+  down: 'No worker is running. Save a change to try again.',
+};
 
 export interface DevOptions {
   port?: number;
@@ -55,12 +61,7 @@ export function runDev({ config, output }: Session, { port, share = [] }: DevOpt
         );
         shownUrl = url;
       },
-      onFailure(error, stillServing) {
-        const outlook = stillServing
-          ? 'The last config that worked is still in use.'
-          : 'No worker is running.';
-        output.note(text`${red('error:')} ${error}`, yellow(`${outlook} Save a change to try again.`));
-      },
+      onFailure: (error, outlook) => output.note(text`${red('error:')} ${error}`, yellow(OUTLOOKS[outlook])),
     });
     lifetime.defer(() => reloader.stop());
     const changes = await watchProject(

@@ -71,7 +71,7 @@ function rowChange({ before, after }: RowChange): Text {
 
 export function rewrite(
   verb: 'publish' | 'undo',
-  { id, pipeline, partitions, skipped, keptFor }: Rewrite,
+  { id, pipeline, partitions, skipped, keptFor, dependents }: Rewrite,
   dryRun = false,
 ): Text[] {
   const did = verb === 'publish' ? 'Published' : 'Undid';
@@ -87,6 +87,12 @@ export function rewrite(
       `Passed over in ${name}:`,
       ...indent(byRemark(list, ({ why }) => why)),
     ]),
+    dependents.map((name) =>
+      hint(
+        `${name} is built on these rows. Reload what turns stale`,
+        commandLine('backfill', name, '--stale', '--downstream'),
+      ),
+    ),
     verb === 'publish' &&
       partitions.length > 0 && [
         keptFor === null

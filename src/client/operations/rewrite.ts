@@ -62,11 +62,17 @@ export async function rewrite(
     const { partitions, skipped, keptFor } = await work(project, session, backfill, dryRun);
 
     const keys = partitions.map(({ key }) => key);
+    const rewritten = new Set(partitions.map(({ pipeline = backfill.pipeline }) => pipeline));
+    const dependents = project.pipelines
+      .filter(({ dependencies }) => dependencies.some(({ upstream }) => rewritten.has(upstream.name)))
+      .map(({ name }) => name);
     if (!dryRun) {
       const labels = (list: Rewrite['partitions']): string =>
         someOf(list.map(({ key, member }) => labelOf(key, member)));
-      const done = plural(keys.length, 'partition') + (keys.length > 0 ? `: ${labels(partitions)}` : '');
-      const detail = skipped.length > 0 ? `${done}; passed over ${labels(skipped)}` : done;
+      let detail = plural(keys.length, 'partition');
+      if (keys.length > 0) detail += `: ${labels(partitions)}`;
+      if (skipped.length > 0) detail += `; passed over ${labels(skipped)}`;
+      if (dependents.length > 0) detail += `; ${someOf(dependents)} may now be stale`;
       await recordEvent(session, {
         ...author,
         action,
@@ -76,7 +82,7 @@ export async function rewrite(
         detail,
       });
     }
-    return { id, pipeline: backfill.pipeline, keys, partitions, skipped, keptFor };
+    return { id, pipeline: backfill.pipeline, keys, partitions, skipped, keptFor, dependents };
   }
 
   for (let tries = 1; ; tries++) {

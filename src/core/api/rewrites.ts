@@ -62,6 +62,8 @@ export interface Rewrite {
   skipped: (RewrittenPartition & { why: string })[];
   /** After a publish: how long it can be undone for, if at all. */
   keptFor: string | null;
+  /** The pipelines that are built directly on these partitions. Theirs may turn stale, and none is started. */
+  dependents: string[];
 }
 
 /** The rows that a backfill has set aside: a hold's new ones, or those that it replaced. */

@@ -121,7 +121,7 @@ const MANY_RUNS = 10;
 
 /** What is legal about a schedule, but probably not meant. */
 export function scheduleWarnings(pipeline: Pipeline, now: number): string[] {
-  const { name, calendar, schedule, lookback } = pipeline;
+  const { name, calendar, schedule, lookback, batch = 1 } = pipeline;
   if (!schedule) return [];
   const { cron, catchupWindow } = schedule;
   const warnings: string[] = [];
@@ -148,15 +148,15 @@ export function scheduleWarnings(pipeline: Pipeline, now: number): string[] {
   let newest = -Infinity;
   for (const at of cron.ticks(now, now + catchupWindow)) {
     const tick = tickAt(calendar, at, newest === -Infinity ? Infinity : newest);
-    if (tick.end > newest)
-      runs += calendar.between(tick.start, tick.end).length + (newest === -Infinity ? 0 : lookback);
+    const partitions = calendar.between(tick.start, tick.end).length + (newest === -Infinity ? 0 : lookback);
+    if (tick.end > newest) runs += Math.ceil(partitions / batch);
     newest = tick.end;
     if (runs > 1000) break;
   }
   if (runs > MANY_RUNS) {
     const many = `${runs > 1000 ? 'at least ' : ''}${plural(runs, 'run')}`;
     warnings.push(
-      `after an outage, a catchup window of ${formatDuration(catchupWindow)} could start ${many}`,
+      `after an outage, a catchup window of ${formatDuration(catchupWindow)} could start ${many}; a shorter catchupWindow starts fewer`,
     );
   }
   return warnings.map((warning) => `${name}: ${warning}`);

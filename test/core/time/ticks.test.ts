@@ -121,6 +121,9 @@ describe('ticks', () => {
       }),
     ).toEqual([expect.stringContaining('could start 168 runs')]);
     expect(warnings({ partitions, schedule: '0 7 * * *' })).toEqual([]);
+    const twoDays = { partitions, lookback: 28, schedule: { cron: '30 * * * *', catchupWindow: '2d' } };
+    expect(warnings(twoDays)).toEqual([expect.stringContaining('could start 30 runs')]);
+    expect(warnings({ ...twoDays, batch: 31 })).toEqual([]);
   });
 });
 
