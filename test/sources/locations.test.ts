@@ -67,6 +67,7 @@ describe('archives', () => {
     ['an empty gzip', 'x.gz', Buffer.of(), /isn't a whole gzip file/, { header: false }],
     ['gzip under another name', 'export', gzipSync(many), /compression option/],
     ['a cut zip', 'x.zip', zip({ 'x.csv': many }).subarray(0, -30), /x.zip isn't a whole zip file/],
+    ['a page in place of a zip', 'x.zip', Buffer.from('<html>'), /x.zip isn't a whole zip file/],
     ['a wrong checksum', 'x.zip', zip({ 'x.csv': many }, { crc: 1 }), /x.zip#x.csv .*checksum is wrong/],
     ['an entry longer than it says', 'x.zip', zip({ 'x.csv': many }, { size: 10 }), /isn't a whole zip/],
     ['a zip of several', 'x.zip', reports, /Expected one file.*'a\/1.csv'.*entry option/],
@@ -99,6 +100,7 @@ describe('archives', () => {
     await once(server, 'listening');
     const origin = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
     expect(await ids(csv([`${origin}/a.gz?b=1`, new URL(`${origin}/encoded.gz`)]))).toEqual([9, 11]);
+    expect(await ids(csv(`${origin}/encoded`, { compression: 'gzip' }))).toEqual([8]);
   });
 });
 

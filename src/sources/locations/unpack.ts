@@ -8,40 +8,36 @@ import type { LocalFile } from '../../files/file-system.js';
 import { Allowance, CHUNK_BYTES, damaged, mapSeveral, type SourceFile } from './source-file.js';
 import { zipEntries } from './zip.js';
 
-type Compression = NonNullable<FileOptions['compression']>;
-
-const ARCHIVES = {
-  gzip: { ending: /\.gz$/i, mark: Buffer.of(0x1f, 0x8b) },
-  zip: { ending: /\.zip$/i, mark: Buffer.from('PK') },
-};
+const GZIP_MARK = Buffer.of(0x1f, 0x8b);
 
 /** What there is to read in these files: themselves, or what is packed in them. */
 export async function unpack(files: LocalFile[], options: FileOptions): Promise<SourceFile[]> {
   const allowance = new Allowance(options.maxUnpackedBytes);
   async function contentsOf(file: LocalFile): Promise<SourceFile[]> {
     const { label, path } = file;
-    const compression = options.compression ?? (await compressionByName(file));
+    const compression = options.compression ?? compressionByName(label);
     if (compression !== 'zip' && options.entry !== undefined) {
       throw new PermanentError(
         `${label}: The entry option is for a zip. If it is one, set compression: 'zip'.`,
       );
     }
     if (compression === 'zip') return zipEntries(file, options.entry, allowance);
-    if (compression === 'gzip') return [{ label, open: () => gunzip(file, allowance) }];
+    if (compression === 'gzip' && (await isStillPacked(file))) return [{ label, open: () => gunzip(file, allowance) }];
     return [{ label, path, open: () => read(file) }];
   }
   return (await mapSeveral(files, contentsOf)).flat();
 }
 
-async function compressionByName({ label, path }: LocalFile): Promise<Compression | undefined> {
-  const compression = (['gzip', 'zip'] as const).find((kind) => ARCHIVES[kind].ending.test(label));
-  if (!compression) return undefined;
-  // `fetch` has already unpacked a file that was served with a Content-Encoding.
+function compressionByName(label: string): FileOptions['compression'] {
+  if (/\.gz$/i.test(label)) return 'gzip';
+  return /\.zip$/i.test(label) ? 'zip' : undefined;
+}
+
+/** `fetch` has already unpacked a gzip that was served with a Content-Encoding. */
+async function isStillPacked({ path }: LocalFile): Promise<boolean> {
   const handle = await open(path);
   const { buffer, bytesRead } = await handle.read(Buffer.alloc(2)).finally(() => handle.close());
-  return ARCHIVES[compression].mark.compare(buffer, 0, bytesRead, 0, bytesRead) === 0
-    ? compression
-    : undefined;
+  return GZIP_MARK.compare(buffer, 0, bytesRead, 0, bytesRead) === 0;
 }
 
 function read({ path, bytes }: LocalFile): AsyncIterable<Buffer> {
