@@ -13,6 +13,12 @@ describe('a keys file', () => {
     const read = (file) => parseKeys(Buffer.from(file), days, 'account').keys;
     expect(read('2025-01-03/acme\n2025-01-14/a%2Cb')).toEqual(['2025-01-03/acme', '2025-01-14/a%2Cb']);
     expect(read('Account,day\n"a,b",2025-01-03')).toEqual(['2025-01-03/a%2Cb']);
+    expect(read("day,account\n2025-01-03,a;b|c\n2025-01-14,[eu] Kids'\n2025-01-15, 'acme'")).toEqual([
+      '2025-01-03/a%3Bb%7Cc',
+      '2025-01-14/%5Beu%5D%20Kids%27',
+      '2025-01-15/acme',
+    ]);
+    expect(read('account;day\nAcme, Inc.;2025-01-03')).toEqual(['2025-01-03/Acme%2C%20Inc.']);
     expect(() => read('account,day\n,2025-01-03')).toThrow('Line 2: Expected its account');
   });
 

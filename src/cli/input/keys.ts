@@ -7,11 +7,17 @@ import { UNITS } from '../../core/time/units.js';
 
 interface Row {
   line: number;
+  /** Without their wrapping. */
   cells: string[];
+  written: string[];
 }
+
+const DELIMITERS = [',', ';', '\t', '|'];
 
 /** Spaces, the quotes and brackets of a list copied from code, and a spreadsheet's `="…"`. */
 const WRAPPING = /^[\s'"‘’“”[=]+|(?<![\s'"‘’“”\]])[\s'"‘’“”\]]+$/g;
+/** A member's name may itself begin or end with a bracket or a quote, so only a pair of quotes is taken off it. */
+const IN_QUOTES = /^=?['"‘“](.*)['"’”]$/s;
 /** psql's rule and row count, a Markdown fence, and a spreadsheet's total. None of them holds a date. */
 const DECORATION = /^(?:[-+]+|\(\d+ rows?\)|```\w*|(?:grand )?totals?:?)$/i;
 /** A date that went through a timestamp column. With an offset it could be another day, and is refused. */
@@ -32,22 +38,23 @@ export function parseKeys(
   calendar: Calendar,
   dimension?: string,
 ): { keys: string[]; header?: number } {
-  const rows = readRows(bytes);
+  const rows = readRows(bytes, DELIMITERS);
   const firstDated = rows.findIndex(({ cells }) => cells.some(isDate));
   if (firstDated < 0) throw noKeys(rows, calendar);
 
   const headerAt = rows.slice(0, firstDated).findLastIndex(({ cells }) => cells.some(isName));
   const header = rows[headerAt];
-  const body = rows.slice(headerAt + 1);
+  const body = header && header.cells.length > 1 ? rowsUnder(header, bytes) : rows.slice(headerAt + 1);
   const column = header && header.cells.length > 1 ? keyColumn(header, body) : undefined;
   const memberColumn =
     header?.cells.findIndex((name) => name.toLowerCase() === dimension?.toLowerCase()) ?? -1;
-  const keys = body.flatMap(({ line, cells }) => {
+  const keys = body.flatMap(({ line, cells, written }) => {
+    const member = written[memberColumn]?.trim().replace(IN_QUOTES, '$1');
     const wanted = column === undefined ? cells.filter(Boolean) : [cells[column] ?? ''];
     try {
-      if (memberColumn >= 0 && !cells[memberColumn])
+      if (memberColumn >= 0 && !member)
         throw new InputError(`Expected its ${dimension}, got an empty cell.`);
-      return wanted.flatMap((cell) => keysIn(cell, calendar)).map((key) => labelOf(key, cells[memberColumn]));
+      return wanted.flatMap((cell) => keysIn(cell, calendar)).map((key) => labelOf(key, member));
     } catch (error) {
       const hint = wanted.some(isDate) && !wanted.every(isDate) ? ' A table needs a header line.' : '';
       throw new InputError(`Line ${line}: ${describeError(error)}${hint}`);
@@ -92,13 +99,22 @@ function noKeys(rows: Row[], { unit, first }: Calendar): InputError {
   );
 }
 
-function readRows(bytes: Buffer): Row[] {
+/** A table has just the delimiter of its header, so that any other is part of a cell. */
+function rowsUnder(header: Row, bytes: Buffer): Row[] {
+  const own = DELIMITERS.filter(
+    (delimiter) => readRows(bytes, [delimiter], header.line).at(-1)?.cells.length === header.cells.length,
+  );
+  return readRows(bytes, own.length > 0 ? own : DELIMITERS).filter(({ line }) => line > header.line);
+}
+
+function readRows(bytes: Buffer, delimiters: string[], lastLine?: number): Row[] {
   const rows: Row[] = [];
   parse(bytes, {
     bom: true,
     comment: '#',
     comment_no_infix: true,
-    delimiter: [',', ';', '\t', '|'],
+    delimiter: delimiters,
+    to_line: lastLine,
     record_delimiter: ['\r\n', '\n', '\r'],
     relax_column_count: true,
     relax_quotes: true,
@@ -110,7 +126,7 @@ function readRows(bytes: Buffer): Row[] {
           'Expected text, got a workbook or another binary file. Save it as CSV, in UTF-8.',
         );
       }
-      if (first && (!DECORATION.test(first) || cells.some(isDate))) rows.push({ line: lines, cells });
+      if (first && (!DECORATION.test(first) || cells.some(isDate))) rows.push({ line: lines, cells, written: record });
       return null;
     },
   });
