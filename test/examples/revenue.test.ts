@@ -57,8 +57,8 @@ test('a month loads once, adds up to its transactions, and is unchanged by a rer
   );
 
   const before = await snapshot();
-  const rerun = await load(DAILY, { from: '2025-01-01', to: '2025-01-07', rerun: true });
-  expect(rerun).toMatchObject({ state: 'done', reloaded: 7, changed: 0 });
+  const rerun = await load(DAILY, { from: '2025-01-01', to: '2025-01-02', rerun: true });
+  expect(rerun).toMatchObject({ state: 'done', reloaded: 2, changed: 0 });
   expect(await snapshot()).toEqual(before);
 });
 

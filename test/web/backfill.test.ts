@@ -58,7 +58,7 @@ test('a backfill shows its stages, their keys by state, and what it skipped', as
   expect(text).toContain('Skipped 1 partition: done');
 });
 
-test('pausing works without Temporal, shows in the partition, and a retry says that it resumes', async () => {
+test('while Temporal is down every screen says so and pausing works, and a retry says that it resumes', async () => {
   const backfill = await project.backfill(metered, { from: '2025-01-01', to: '2025-01-03' });
   await expect.poll(async () => (await backfill.show()).waiting?.why).toBe('waiting for api');
 
@@ -66,7 +66,13 @@ test('pausing works without Temporal, shows in the partition, and a retry says t
   const cutOff = await connect({ config: project.tidemark.config, env });
   const other = await openSite(cutOff);
   onTestFinished(() => Promise.all([other.close(), cutOff.close()]).then(() => {}));
-  expect((await other.post(`/backfills/${backfill.id}`, { action: 'pause' })).status).toBe(303);
+  const [paused, ...screens] = await Promise.all([
+    other.post(`/backfills/${backfill.id}`, { action: 'pause' }),
+    ...['/', '/backfills', '/pipelines/trips', '/pipelines/trips/start'].map((path) => other.get(path)),
+  ]);
+  for (const { text } of screens) expect(text).toContain('Temporal is down');
+  expect((await site.get('/')).text).not.toContain('Temporal is down');
+  expect(paused.status).toBe(303);
 
   expect((await site.get('/pipelines/metered?key=2025-01-03')).text).toContain('Why paused');
   expect((await site.get(`/backfills/${backfill.id}`)).text).toContain('Retry 1 partition and resume?');

@@ -1,6 +1,5 @@
 import { connect, daily, defineConfig, PermanentError, pipeline, quota } from 'tidemark';
 import { afterAll, beforeAll, expect, inject, onTestFinished, test } from 'vitest';
-import { freePort } from '../../dist/src/local/ports.js';
 import { freshDatabase, queryAt } from '../support/database.js';
 import { openSite } from '../support/page.js';
 import { daysAgo, openProject, startProject } from '../support/project.js';
@@ -86,16 +85,6 @@ test('does not call work running while no worker is', async () => {
     expect(text).not.toMatch(/\bRunning\b(?! partitions finish)/);
   }
   await tidemark.backfill(id).cancel();
-});
-
-test('says on every screen that Temporal is down', async () => {
-  const env = { ...project.env, TEMPORAL_ADDRESS: `127.0.0.1:${await freePort()}` };
-  const tidemark = await connect({ config: project.tidemark.config, env });
-  onTestFinished(() => tidemark.close());
-  const { get } = await serve(tidemark);
-  for (const path of ['/', '/backfills', '/pipelines/orders', '/pipelines/orders/start'])
-    expect((await get(path)).text).toContain('Temporal is down');
-  expect((await site.get('/')).text).not.toContain('Temporal is down');
 });
 
 test('keeps asking for a page that was opened before the first deploy', async () => {
