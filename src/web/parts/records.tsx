@@ -76,8 +76,8 @@ export const BackfillList: FC<ListProps> = ({ backfills, pipeline }) => (
           <p class="soft clip">
             {number(backfill.done)} of {number(backfill.total)}
             {backfill.failed.length > 0 && `, ${number(backfill.failed.length)} failed`}
-            {backfill.shelved && ` · ${byteSize(backfill.shelved.bytes)} ${backfill.shelved.kind}`}
             {backfill.waiting && <Prose text={` · ${backfill.waiting.why}`} />}
+            {!backfill.waiting && backfill.shelved && ` · ${byteSize(backfill.shelved.bytes)} ${backfill.shelved.kind}`}
           </p>
         </div>
         <div class="soft end">
