@@ -1,4 +1,5 @@
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { connect } from 'tidemark';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { daysAgo, gate, openProject, type TestProject } from '../support/project.js';
 import { startSource } from '../support/source.js';
 import { cliOn, cliWith, CONFIG, deadServer } from './bin.js';
@@ -51,7 +52,9 @@ test('a bad range, a dry run and a missing yes all start nothing', async () => {
 
 test('with Temporal down a trigger exits 3 and stores nothing, and check still works', async () => {
   const [before, TEMPORAL_ADDRESS] = await Promise.all([stored(), deadServer()]);
-  const { json } = cliWith(() => ({ ...project.env, TEMPORAL_ADDRESS }));
+  const cutOff = await connect({ config: project.tidemark.config, env: { ...project.env, TEMPORAL_ADDRESS } });
+  onTestFinished(() => cutOff.close());
+  const { json } = cliOn(() => cutOff);
   const [trigger, check] = await Promise.all([json('trigger trips'), json('check')]);
   expect(trigger).toMatchObject({ code: 3, error: { message: expect.stringContaining('Temporal') } });
   expect(check).toMatchObject({ code: 0, ok: true });
