@@ -22,6 +22,11 @@ export function plural(count: number, noun: string): string {
   return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
 }
 
+/** A number's exact text, with its thousands marked. */
+export function withThousands(digits: string): string {
+  return digits.replace(/\d+/, (whole) => BigInt(whole).toLocaleString('en-US'));
+}
+
 export function byteSize(bytes: number): string {
   const power = Math.min(Math.floor(Math.log10(Math.max(bytes, 1)) / 3), 4);
   return `${Number((bytes / 1000 ** power).toPrecision(3))} ${['B', 'kB', 'MB', 'GB', 'TB'][power]}`;

@@ -52,7 +52,10 @@ test('a bad range, a dry run and a missing yes all start nothing', async () => {
 
 test('with Temporal down a trigger exits 3 and stores nothing, and check still works', async () => {
   const [before, TEMPORAL_ADDRESS] = await Promise.all([stored(), deadServer()]);
-  const cutOff = await connect({ config: project.tidemark.config, env: { ...project.env, TEMPORAL_ADDRESS } });
+  const cutOff = await connect({
+    config: project.tidemark.config,
+    env: { ...project.env, TEMPORAL_ADDRESS },
+  });
   onTestFinished(() => cutOff.close());
   const { json } = cliOn(() => cutOff);
   const [trigger, check] = await Promise.all([json('trigger trips'), json('check')]);

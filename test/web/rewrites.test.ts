@@ -41,20 +41,20 @@ async function hold(more = {}) {
 }
 
 test('a rewrite is held, compared, published and undone', async () => {
-  amount = -5;
+  amount = -5000;
   const { plan, path } = await hold({ keep: '7d' });
   expect(plan).toContain('No table changes until it is published Undo Possible for 7d');
   expect(await amounts()).toEqual([10, 10]);
 
   const diff = await site.get((await site.get(path)).link('See what it would change'));
   expect(diff.text).toContain('Partitions that differ 2 of 2 partitions');
-  expect(diff.text).toContain('amount 20 -10 -150%');
+  expect(diff.text).toContain('amount 20 -10,000 -50,100%');
   expect(diff.html).toContain('&lt;b&gt;north&lt;/b&gt;');
   const [, sum] = /href="([^"]+\?sum=[^"]+)"/.exec(diff.html);
-  expect((await site.get(sum)).html).toContain(`<title>${daysAgo(1)}: 10 before, -5 after</title>`);
+  expect((await site.get(sum)).html).toContain(`<title>${daysAgo(1)}: 10 before, -5,000 after</title>`);
 
   await site.post(`${path}/diff`, { action: 'publish', reason: 'Reviewed' });
-  expect(await amounts()).toEqual([-5, -5]);
+  expect(await amounts()).toEqual([-5000, -5000]);
   expect((await site.get(path)).text).toMatch(/Published .*Undo this backfill\? .*are kept until .* UTC/);
 
   await site.post(path, { action: 'undo' });

@@ -52,8 +52,7 @@ export function parseKeys(
     const member = written[memberColumn]?.trim().replace(IN_QUOTES, '$1');
     const wanted = column === undefined ? cells.filter(Boolean) : [cells[column] ?? ''];
     try {
-      if (memberColumn >= 0 && !member)
-        throw new InputError(`Expected its ${dimension}, got an empty cell.`);
+      if (memberColumn >= 0 && !member) throw new InputError(`Expected its ${dimension}, got an empty cell.`);
       return wanted.flatMap((cell) => keysIn(cell, calendar)).map((key) => labelOf(key, member));
     } catch (error) {
       const hint = wanted.some(isDate) && !wanted.every(isDate) ? ' A table needs a header line.' : '';
@@ -126,7 +125,8 @@ function readRows(bytes: Buffer, delimiters: string[], lastLine?: number): Row[]
           'Expected text, got a workbook or another binary file. Save it as CSV, in UTF-8.',
         );
       }
-      if (first && (!DECORATION.test(first) || cells.some(isDate))) rows.push({ line: lines, cells, written: record });
+      if (first && (!DECORATION.test(first) || cells.some(isDate)))
+        rows.push({ line: lines, cells, written: record });
       return null;
     },
   });

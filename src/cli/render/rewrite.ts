@@ -2,7 +2,7 @@ import type { Diff, Rewrite, RewrittenPartition, RowChange } from '../../core/ap
 import { labelOf } from '../../core/define/members.js';
 import { groupBy } from '../../core/group-by.js';
 import { largestFirst, shiftOf } from '../../core/plan/changes.js';
-import { plural, truncate } from '../../core/text.js';
+import { plural, truncate, withThousands } from '../../core/text.js';
 import { commandLine } from '../shell.js';
 import { bold, dim, green, join, red, text, yellow, type Text } from '../text.js';
 import { byRemark, places } from './keys.js';
@@ -30,8 +30,8 @@ export function diff({ id, pipeline, held, partitions, sums, samples }: Diff): T
     sums.length > 0 &&
       table(sums, {
         'sum of': ({ target, column }) => (hasTables ? `${target}.${column}` : column),
-        before: ({ before }) => before ?? '-',
-        after: ({ after }) => after ?? '-',
+        before: ({ before }) => withThousands(before ?? '-'),
+        after: ({ after }) => withThousands(after ?? '-'),
         change: (sum) => shiftOf(sum) && yellow(shiftOf(sum)),
       }),
     differing.length > 0 && [

@@ -22,7 +22,8 @@ export async function unpack(files: LocalFile[], options: FileOptions): Promise<
       );
     }
     if (compression === 'zip') return zipEntries(file, options.entry, allowance);
-    if (compression === 'gzip' && (await isStillPacked(file))) return [{ label, open: () => gunzip(file, allowance) }];
+    if (compression === 'gzip' && (await isStillPacked(file)))
+      return [{ label, open: () => gunzip(file, allowance) }];
     return [{ label, path, open: () => read(file) }];
   }
   return (await mapSeveral(files, contentsOf)).flat();

@@ -7,6 +7,8 @@ import { useSetting } from '../setting.js';
 
 /** With more bars than this, the gaps between them would be thinner than a pixel. */
 const SEPARATE_BARS = 200;
+/** With more pairs than this, a phone couldn't show one bar behind the other. */
+const SEPARATE_PAIRS = 62;
 /** Up to this many are labelled one by one, and kept from widening into slabs. */
 const FEW_BARS = 6;
 
@@ -140,7 +142,7 @@ export const BeforeAndAfter: FC<{ label: string; pairs: Pair[] }> = ({ label, pa
         labels={labels}
         each={each}
       >
-        {pairs.length > SEPARATE_BARS ? (
+        {pairs.length > SEPARATE_PAIRS ? (
           <>
             <path class="before" d={`M0 0${steps('before')}V0`} />
             <path class="line" d={`M0 ${pairs[0]!.after}${steps('after')}`} />

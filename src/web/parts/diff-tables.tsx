@@ -9,7 +9,7 @@ import type {
 import { groupBy } from '../../core/group-by.js';
 import { largestFirst, shiftOf } from '../../core/plan/changes.js';
 import { memberName } from '../../core/plan/roll-up.js';
-import { truncate } from '../../core/text.js';
+import { truncate, withThousands } from '../../core/text.js';
 import { number, paths } from '../format.js';
 import { Card } from './layout.js';
 
@@ -43,13 +43,14 @@ const Table: FC<PropsWithChildren<{ title: string; headings: string[] }>> = ({
 
 export const Sums: FC<{ sums: ColumnSum[] }> = ({ sums }) => {
   if (sums.length === 0) return <></>;
+  const hasTables = sums.some(({ target }) => target !== sums[0]!.target);
   return (
     <Table title="Sums" headings={['Column', 'Before', 'After', 'Change']}>
       {sums.map((sum) => (
         <tr>
-          <th scope="row">{`${sum.target}.${sum.column}`}</th>
-          <td>{sum.before ?? 'None'}</td>
-          <td>{sum.after ?? 'None'}</td>
+          <th scope="row">{hasTables ? `${sum.target}.${sum.column}` : sum.column}</th>
+          <td>{withThousands(sum.before ?? 'None')}</td>
+          <td>{withThousands(sum.after ?? 'None')}</td>
           <td>
             <b>{shiftOf(sum)}</b>
           </td>

@@ -77,7 +77,9 @@ export const BackfillList: FC<ListProps> = ({ backfills, pipeline }) => (
             {number(backfill.done)} of {number(backfill.total)}
             {backfill.failed.length > 0 && `, ${number(backfill.failed.length)} failed`}
             {backfill.waiting && <Prose text={` · ${backfill.waiting.why}`} />}
-            {!backfill.waiting && backfill.shelved && ` · ${byteSize(backfill.shelved.bytes)} ${backfill.shelved.kind}`}
+            {!backfill.waiting &&
+              backfill.shelved &&
+              ` · ${byteSize(backfill.shelved.bytes)} ${backfill.shelved.kind}`}
           </p>
         </div>
         <div class="soft end">
