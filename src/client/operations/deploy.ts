@@ -16,7 +16,7 @@ import { newestLoads } from '../../store/ledger.js';
 import { setFollowingPaused } from '../../store/news.js';
 import { registrations } from '../../store/pipelines.js';
 import type { Project } from '../project.js';
-import { describePipelines } from './inspect.js';
+import { describePipelines } from './list.js';
 
 export async function deploy(
   project: Project,

@@ -1,0 +1,35 @@
+import type { CheckReport, Problem } from '../../core/api/status.js';
+import { commandToFill } from '../../core/time/ticks.js';
+import { groupBy } from '../../core/group-by.js';
+import { labelOf } from '../../core/define/members.js';
+import { findAllProblems, findProblemsOfFollowers } from '../../project/problems.js';
+import { describeLoss } from '../../project/lost-schedules.js';
+import type { Project } from '../project.js';
+import { findLostSchedules } from './lost-schedules.js';
+
+export async function check(project: Project): Promise<CheckReport> {
+  const { pipelines } = project.config;
+  const db = await project.deployedDb();
+  const problems = await findAllProblems(db, pipelines);
+  const placeOf = ({ pipeline, key, member }: Problem): string => `${pipeline} ${labelOf(key, member)}`;
+  const overdue = new Set(problems.map(placeOf));
+  for (const problem of await findProblemsOfFollowers(db, pipelines)) {
+    if (!overdue.has(placeOf(problem))) problems.push(problem);
+  }
+  const fixes = [...groupBy(problems, ({ pipeline }) => pipeline)].flatMap(([name, own]) =>
+    fixesFor(name, own),
+  );
+  const lost = [...(await findLostSchedules(project))];
+  for (const pipeline of lost) {
+    problems.push({ pipeline, key: '', kind: 'schedule_lost', message: describeLoss([pipeline]) });
+  }
+  if (lost.length > 0) fixes.unshift('tidemark deploy');
+  return { ok: problems.length === 0, problems, fixes };
+}
+
+function fixesFor(pipeline: string, problems: Problem[]): string[] {
+  const byFlags = groupBy(problems, ({ kind }) => (kind === 'stale' ? '--rerun' : '--missing --failed'));
+  return [...byFlags].map(([flags, some]) =>
+    commandToFill(pipeline, some.map(({ key }) => key).sort(), flags),
+  );
+}

@@ -1,0 +1,106 @@
+import { formatDuration } from '../../core/time/duration.js';
+import { paramsJsonSchema } from '../../core/define/params.js';
+import { quotasOf, type Pipeline } from '../../core/define/pipeline.js';
+import { uniqueQuotas } from '../../core/define/quota.js';
+import type { PipelineInfo } from '../../core/api/status.js';
+import { deployedSchedule, nextTicks, type ScheduleState } from '../../core/time/ticks.js';
+import { now as readClock } from '../../store/database.js';
+import { SCHEMA_VERSION, schemaVersion } from '../../store/migrate.js';
+import { differenceFrom, registrations, type Registration } from '../../store/pipelines.js';
+import { newestLoads } from '../../store/ledger.js';
+import { readAllMembers } from '../../store/members.js';
+import { UPSTREAM } from '../../core/define/options.js';
+import { UNITS } from '../../core/time/units.js';
+import { readSchedules } from '../../store/schedules.js';
+import type { Project } from '../project.js';
+import { findLostSchedules } from './lost-schedules.js';
+
+export async function list(project: Project): Promise<{ pipelines: PipelineInfo[] }> {
+  return { pipelines: await describePipelines(project, project.config.pipelines) };
+}
+
+/** It works before the first deploy, and before an upgrade's, too. */
+export async function describePipelines(
+  project: Project,
+  pipelines: readonly Pipeline[],
+): Promise<PipelineInfo[]> {
+  const { db } = project;
+  const now = await readClock(db);
+  if ((await schemaVersion(db)) < SCHEMA_VERSION)
+    return pipelines.map((pipeline) => describePipeline(pipeline, {}, now));
+  const known = await registrations(db);
+  const schedules = await readSchedules(db);
+  const members = await readAllMembers(db);
+  const lost = await findLostSchedules(project);
+  const loadedUntil = await newestLoads(db);
+  return pipelines.map((pipeline) => {
+    const { name } = pipeline;
+    const deployment = {
+      registration: known.get(name),
+      schedule: schedules.get(name),
+      isLost: lost.has(name),
+      members: members.get(name),
+      loadedUntil: loadedUntil.get(name),
+    };
+    return describePipeline(pipeline, deployment, now);
+  });
+}
+
+interface Deployment {
+  registration?: Registration | undefined;
+  schedule?: ScheduleState | undefined;
+  isLost?: boolean;
+  members?: string[] | undefined;
+  loadedUntil?: number | undefined;
+}
+
+function describePipeline(pipeline: Pipeline, deployment: Deployment, now: number): PipelineInfo {
+  const { calendar, each } = pipeline;
+  const { registration, members = [] } = deployment;
+  const hasItsSchedule = pipeline.followsUpstream
+    ? registration?.follows.length
+    : !deployment.isLost && (deployment.schedule ?? !pipeline.schedule);
+  return {
+    name: pipeline.name,
+    unit: calendar.unit,
+    zone: calendar.zone,
+    since: calendar.first.key,
+    concurrency: pipeline.concurrency,
+    version: pipeline.version,
+    deployed: Boolean(registration && hasItsSchedule && differenceFrom(registration, pipeline) === undefined),
+    newestComplete: calendar.newestComplete(now)?.key ?? null,
+    deadline: pipeline.deadline?.text ?? null,
+    defaultPartitions: pipeline.defaultPartitions?.slice() ?? null,
+    after: pipeline.after.map(({ name }) => name),
+    afterPrevious: pipeline.afterPrevious,
+    batch: pipeline.batch ?? null,
+    each: each ? { dimension: each.dimension, members } : null,
+    open: calendar.open,
+    snapshot: calendar.snapshot,
+    availableFor:
+      calendar.snapshot || calendar.availableFor === Infinity ? null : formatDuration(calendar.availableFor),
+    steps: pipeline.steps.map(({ name }) => name),
+    targets: pipeline.outputs.map(({ id }) => id),
+    quotas: uniqueQuotas(quotasOf(pipeline)).map(({ name }) => name),
+    params: paramsJsonSchema(pipeline) ?? null,
+    schedule: describeSchedule(pipeline, deployment, now),
+  };
+}
+
+function describeSchedule(pipeline: Pipeline, deployment: Deployment, now: number): PipelineInfo['schedule'] {
+  const { zone, unit } = pipeline.calendar;
+  if (pipeline.followsUpstream) {
+    const paused = deployment.registration?.followsPaused ?? false;
+    return { cron: UPSTREAM, zone, paused, catchupWindow: formatDuration(UNITS[unit].longest), next: [] };
+  }
+  const schedule = deployment.schedule ?? (pipeline.schedule && deployedSchedule(pipeline, now));
+  if (!schedule) return null;
+  return {
+    cron: schedule.cron,
+    zone: schedule.zone,
+    paused: schedule.paused,
+    catchupWindow: formatDuration(schedule.catchupWindow),
+    next: deployment.isLost ? [] : nextTicks(pipeline, schedule, now, deployment.loadedUntil),
+    ...(deployment.isLost && { lost: true }),
+  };
+}

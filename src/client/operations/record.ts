@@ -1,0 +1,82 @@
+// The record of runs: reading it, summing it up and pruning it.
+import { parseDuration } from '../../core/time/duration.js';
+import { blaming } from '../../core/errors.js';
+import type { Pipeline } from '../../core/define/pipeline.js';
+import type { History, RunRecord } from '../../core/api/backfills.js';
+import type { PruneReport, RunStatistics } from '../../core/api/upkeep.js';
+import type { Attribution } from '../../core/api/request.js';
+import { iso, plural } from '../../core/text.js';
+import { workflowIds } from '../../protocol.js';
+import { now as readClock } from '../../store/database.js';
+import { eventsOfPipeline, recordEvent } from '../../store/events.js';
+import { filesOfRuns } from '../../store/files-read.js';
+import { deleteRecordsBefore, readRuns, readRunStatistics } from '../../store/history.js';
+import { countHeld } from '../../store/progress.js';
+import { withMember } from '../../core/define/members.js';
+import { countWorkers } from '../../store/workers.js';
+import { dropExpiredShelves, measureAllShelves } from '../../store/shelves.js';
+import type { Project } from '../project.js';
+import { parseLimit, parseOptionalLabel } from './request.js';
+
+const isoOrNull = (instant: number | null | undefined): string | null =>
+  instant == null ? null : iso(instant);
+
+export async function history(
+  project: Project,
+  given: Pipeline | string,
+  options: { key?: string; limit?: number } = {},
+): Promise<History> {
+  const pipeline = project.pipeline(given);
+  const { name } = pipeline;
+  const { key, member } = parseOptionalLabel(pipeline, options.key);
+  const limit = parseLimit('history', options.limit, 1000);
+  const db = await project.deployedDb();
+  const id = await project.id();
+  const rows = await readRuns(db, name, { key, member }, limit);
+  const files = await filesOfRuns(db, rows);
+  const runs = rows.map((row): RunRecord => {
+    const { uid, workflow, member, params, startedAt, endedAt, ...outcome } = row;
+    const workflowId = workflowIds.run(id, workflow);
+    const record: RunRecord = {
+      id: `${id}-${uid}`,
+      ...outcome,
+      workflowId,
+      params: JSON.parse(params) as Record<string, unknown>,
+      startedAt: isoOrNull(startedAt),
+      endedAt: isoOrNull(endedAt),
+      url: startedAt === null && row.state !== 'waiting' ? null : project.link(workflowId),
+    };
+    if (files.has(uid)) record.files = files.get(uid);
+    return withMember(record, member);
+  });
+  return { pipeline: name, runs, events: await eventsOfPipeline(db, name, key, limit) };
+}
+
+export async function statistics(project: Project): Promise<RunStatistics> {
+  const db = await project.deployedDb();
+  return {
+    workers: await countWorkers(db),
+    held: await countHeld(db),
+    pipelines: await readRunStatistics(db),
+  };
+}
+
+export async function prune(
+  project: Project,
+  options: Attribution & { olderThan: string; dryRun?: boolean },
+): Promise<PruneReport> {
+  const age = blaming('olderThan', () => parseDuration(options.olderThan));
+  const author = project.author(options);
+  const db = await project.deployedDb();
+  const before = new Date(Math.max((await readClock(db)) - age, 0));
+  return db.transaction(
+    async (session) => {
+      await dropExpiredShelves(session);
+      const counts = await deleteRecordsBefore(session, before);
+      const detail = `${plural(counts.runs, 'run')} that ended before ${before.toISOString()}`;
+      await recordEvent(session, { ...author, action: 'prune', detail });
+      return { before: before.toISOString(), ...counts, shelved: await measureAllShelves(session) };
+    },
+    { rollBack: options.dryRun },
+  );
+}
