@@ -1,4 +1,5 @@
 import { styleText } from 'node:util';
+import { commandLine } from '../../src/cli/shell.js';
 import type { Backfill, BackfillDetails } from '../../src/index.js';
 import type { Lifetime } from '../../src/local/index.js';
 import { setUpRig, type Rig } from './rig.js';
@@ -19,7 +20,7 @@ export async function tellStory(lifetime: Lifetime): Promise<void> {
   const rig = await setUpRig(LIMIT, WINDOW_SECONDS, lifetime);
   const { tidemark, sandbox } = rig;
   const show = (...words: string[]): Promise<void> => {
-    console.log(styleText('cyan', `$ tidemark ${words.join(' ')}`));
+    console.log(styleText('cyan', `$ ${commandLine(...words)}`));
     return rig.command(...words);
   };
 
