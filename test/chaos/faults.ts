@@ -116,7 +116,8 @@ export const CRASHES: Record<string, Fault> = {
     const { backfills } = await persist(() => tidemark.backfills({ active: true }));
     if (backfills.length === 0) return;
     const backfill = tidemark.backfill(backfills[roll % backfills.length].id);
-    const unlessEnded = (error: Error) => expect(error.message).toMatch(/it is (done|failed|held)|it has been (published|undone)/);
+    const unlessEnded = (error: Error) =>
+      expect(error.message).toMatch(/it is (done|failed|held)|it has been (published|undone)/);
     await persist(() => backfill.pause().catch(unlessEnded));
     await sleep(2000);
     await persist(() => backfill.resume().catch(unlessEnded));

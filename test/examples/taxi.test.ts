@@ -13,6 +13,7 @@ import { nycTaxi, trips } from '../../dist/examples/taxi.js';
 import { clientFor, startBigQuery } from '../support/bigquery.js';
 import { readParquet } from '../support/files.js';
 import { openProject, startProject, type TestProject } from '../support/project.js';
+import { openS3 } from '../support/s3.js';
 
 const FOLDER = fileURLToPath(new URL('../../../shared/data/tlc', import.meta.url));
 const isSkipped = !existsSync(FOLDER) && !process.env.CI;
@@ -131,18 +132,27 @@ describe.skipIf(isSkipped)("on TLC's files", () => {
     expect([...seen]).toEqual(['68211']);
   });
 
-  test('one setting sends the months to a folder, where they read back to the cent', async () => {
-    vi.stubEnv('TAXI_LAKE', join(scratch, 'lake'));
+  async function expectInLake(location: string, read: (path: string) => Promise<Buffer>) {
+    vi.stubEnv('TAXI_LAKE', location);
     vi.resetModules();
     const { nycTaxi: toLake } = await import('../../examples/taxi.js');
     const other = await startProject([toLake]);
     expect(await other.load(toLake, '2023-01', '2025-11')).toMatchObject({ state: 'done', done: 2 });
     for (const month of ['2023-01', '2025-11'] as const) {
-      const file = await readFile(join(scratch, `lake/month=${month}-01/data.parquet`));
-      const rows = await readParquet(file, ['total_amount']);
+      const rows = await readParquet(await read(`month=${month}-01/data.parquet`), ['total_amount']);
       const cents = rows.reduce((sum, row) => sum + Math.round(row.total_amount * 100), 0);
       expect(FIGURES[month]).toMatchObject({ rows: rows.length, cents });
     }
+  }
+
+  test('one setting sends the months to a folder, where they read back to the cent', async () => {
+    await expectInLake(join(scratch, 'lake'), (path) => readFile(join(scratch, 'lake', path)));
+  });
+
+  test('or to a bucket', async () => {
+    const s3 = await openS3();
+    onTestFinished(() => s3.close());
+    await expectInLake('s3://lake/trips', (path) => s3.get(`trips/${path}`));
   });
 
   test('a month reaches BigQuery in one job, even if the answer is lost', async () => {

@@ -83,6 +83,14 @@ test('a hold says what it would pass over, stays in view until it is decided, an
   );
 });
 
+test('many holds leave room for what has ended', async () => {
+  const request = { keys: [daysAgo(1)], hold: true };
+  const holds = await Promise.all(Array.from({ length: 9 }, () => project.tidemark.trigger(sales, request)));
+  await project.idle();
+  expect((await site.get('/')).text).toMatch(/Recently ended .*Done sales/);
+  for (const held of holds) await held.discard();
+});
+
 test('the form offers a hold only where it can be had, and refuses without naming flags', async () => {
   expect((await site.get('/pipelines/totals/start')).html).not.toContain('name="hold"');
   const { status, text } = await site.preview('sales', { mode: 'keys', hold: 'on', downstream: 'on' });

@@ -1,8 +1,8 @@
 import type { FC } from 'hono/jsx';
 import type { BackfillSummary, EventRecord } from '../../core/api/backfills.js';
-import { hasEnded } from '../../core/plan/roll-up.js';
 import { byteSize } from '../../core/text.js';
 import { capitalize, keysOfBackfill, number, paths } from '../format.js';
+import { isSettled } from '../read/backfills.js';
 import { Badge, Empty } from './basics.js';
 import { Progress } from './charts.js';
 import { Card } from './layout.js';
@@ -15,10 +15,6 @@ export const BackfillBadge: FC<{ backfill: BackfillSummary }> = ({
     return <Badge state={fate === 'published' ? 'done' : 'cancelled'} label={capitalize(fate)} />;
   return cancelling ? <Badge state="cancelled" label="Cancelling" /> : <Badge state={state} />;
 };
-
-/** A hold is in progress until it is published or discarded. */
-const isSettled = (backfill: BackfillSummary): boolean =>
-  hasEnded(backfill) && !(backfill.hold && backfill.fate === null);
 
 interface ListProps {
   backfills: BackfillSummary[];
