@@ -19,8 +19,7 @@ interface Run {
   /** From storing the plan to the workflow's end, as bare Temporal is timed. */
   engine: number;
   requests: number;
-  workerMemory: number;
-  totalMemory: number;
+  memory: number;
   longestHistory: number;
   /** CPU-seconds. */
   Temporal: number;
@@ -55,8 +54,7 @@ function ourBackfill(pipeline: keyof typeof TABLES, days: number): Promise<Run> 
       command,
       engine: secondsOnRecord(summary),
       requests: stack.arrivals.length,
-      workerMemory: memory.each[0]!,
-      totalMemory: memory.sum,
+      memory: memory.sum,
       longestHistory: await stack.withClient((client) => longestHistory(client, summary.workflowId)),
       'the worker': cpu[0]!,
       Temporal: cpu[1]!,
@@ -96,7 +94,7 @@ export async function backfillFigures(settings: Settings): Promise<Figure[]> {
   const memory = {
     work: 'Its peak memory, Temporal and worker',
     unit: 'MB',
-    ours: medianOf(singles, 'totalMemory'),
+    ours: medianOf(singles, 'memory'),
   };
   const batchRate = {
     work: `${days} days with \`batch: ${BATCH}\``,
@@ -149,10 +147,10 @@ export async function tenfoldFigures({ size, withTenfold }: Settings): Promise<F
       atMost: 1.2,
     },
     {
-      work: `${many} days: worker memory`,
+      work: `${many} days: peak memory, Temporal and worker`,
       unit: 'MB',
-      ours: long.workerMemory,
-      baseline: { name, value: short.workerMemory },
+      ours: long.memory,
+      baseline: { name, value: short.memory },
       atMost: 1.2,
     },
     { work: `${many} days: longest history`, unit: 'events', ours: long.longestHistory, atMost: 10_000 },

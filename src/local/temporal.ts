@@ -48,6 +48,8 @@ const DYNAMIC_CONFIG = [
   'matching.numTaskqueueReadPartitions=1',
   'matching.numTaskqueueWritePartitions=1',
 ];
+// By default it keeps 128,000 workflows in memory, closed ones too.
+const CACHE_LIMIT = 'history.hostLevelCacheMaxSize=512';
 
 /** Starts Temporal's development server and its UI on loopback, with its state in a file. */
 export async function startTemporal(options: TemporalOptions): Promise<LocalTemporal> {
@@ -65,7 +67,9 @@ export async function startTemporal(options: TemporalOptions): Promise<LocalTemp
       `--db-filename=${resolve(options.directory, 'temporal.db')}`,
       `--namespace=${namespace}`,
       ...PRAGMAS.map((pragma) => `--sqlite-pragma=${pragma}`),
-      ...[...DYNAMIC_CONFIG, ...(options.settings ?? [])].map((value) => `--dynamic-config-value=${value}`),
+      ...[...DYNAMIC_CONFIG, CACHE_LIMIT, ...(options.settings ?? [])].map(
+        (value) => `--dynamic-config-value=${value}`,
+      ),
     ],
   });
   const address = `${LOOPBACK}:${ports.grpc}`;
