@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
 import type { RunningWorker } from '../../core/api/tidemark.js';
 import { addCommand, integer, port } from '../command.js';
@@ -25,6 +26,8 @@ export function addWorker(program: Command, session: Session): void {
 }
 
 async function runWorker(session: Session, { slots, healthPort, healthHost }: WorkerFlags): Promise<void> {
+  // With memory to spare, V8 lets garbage grow to three times what is in use before it collects any.
+  setFlagsFromString('--heap-growing-percent=50');
   const { startWorker } = await import('../../lazy.js');
   const { serveHealth, surviveStrayRejections } = await import('../health.js');
   const interrupted = session.interrupted();

@@ -16,8 +16,8 @@ export async function diff(project: Project, id: string): Promise<Diff> {
       if (!backfill) throw noSuchBackfill(id);
       const stages = await readShelvedStages(project, session, backfill);
       if (stages.length === 0 && !isHeld(backfill)) throw nothingKept(backfill, 'compare');
-      // Past this, the server spills to disk.
-      await session.script(`set local work_mem = '64MB'`);
+      // Past this the server spills to disk, which is hardly slower. Each step of a plan may take it twice over.
+      await session.script(`set local work_mem = '16MB'`);
 
       const report: Diff = {
         id,
