@@ -10,7 +10,7 @@ import { CSV_LIMITS, exactPath } from '../duckdb.js';
 import type { SourceFile } from '../locations/source-file.js';
 import { tooLong } from '../misfit.js';
 
-const FLUSH_LENGTH = 2 ** 20;
+const FLUSH_LENGTH = 2 ** 16;
 
 export async function* decode(file: SourceFile, encoding: string, advice: string): AsyncGenerator<string> {
   try {

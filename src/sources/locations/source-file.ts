@@ -10,7 +10,8 @@ export interface SourceFile {
   open(): AsyncIterable<Buffer>;
 }
 
-export const CHUNK_BYTES = 2 ** 18;
+/** V8 gives a string of twice this size pages of its own, which costs more than the larger reads would save. */
+export const CHUNK_BYTES = 2 ** 16;
 
 /** Works on a few files at a time, and keeps their order. */
 export function mapSeveral<In, Out>(items: In[], work: (item: In) => Promise<Out>): Promise<Out[]> {
