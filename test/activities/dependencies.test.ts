@@ -1,6 +1,6 @@
 import { daily, monthly, PermanentError, pipeline, sql, table, weekly, type Pipeline } from 'tidemark';
 import { expect, test } from 'vitest';
-import { daysAgo, gate, startProject, type TestProject } from '../support/project.js';
+import { daysAgo, startProject, type TestProject } from '../support/project.js';
 import { amounts } from '../support/pipelines.js';
 
 function rollup(name: string, upstream: Pipeline, options: Parameters<typeof pipeline>[1]) {
@@ -67,10 +67,7 @@ test.for([
     outcome: { state: 'failed', error: expect.stringContaining('catchup window ended') },
   },
 ])('a scheduled run waits for an upstream that $upstream', async ({ upstream, outcome }) => {
-  const hold = gate();
-  const source = amounts(() =>
-    hold.opened.then(() => (upstream === 'fails' ? Promise.reject(new PermanentError('broken')) : 1)),
-  );
+  const source = amounts(() => (upstream === 'fails' ? Promise.reject(new PermanentError('broken')) : 1));
   const copy = rollup('copy', source, {
     partitions: daily({ since: '2025-01-01' }),
     schedule: { cron: '0 0 29 2 *', catchupWindow: '1h' },
@@ -85,8 +82,10 @@ test.for([
     await project.query(`update _tidemark.backfills set starts_at = now() - interval '3599 seconds';
       update _tidemark.waits set mark = null`);
   } else {
-    await project.tidemark.trigger(source);
+    // No worker looks at the waiting run until the upstream's has come and gone.
+    await project.query(`update _tidemark.attempts set woken_at = 'infinity'`);
+    await project.load(source);
+    await project.query('update _tidemark.attempts set woken_at = null');
   }
-  hold.open();
   await expect.poll(runs).toMatchObject([outcome]);
 });
