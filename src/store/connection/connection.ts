@@ -43,7 +43,8 @@ export class Connection extends pg.Client {
       await other.query('begin');
       const isMixedUp = (await seesMark(other)) || !(await seesMark(this));
       await other.query('rollback');
-      return isMixedUp;
+      // A pooler that deals its sessions out in turn may have come round to the marked one, but can't twice running.
+      return isMixedUp || !(await seesMark(this)) || !(await seesMark(this));
     }).catch((error: Error) => /statement pooling/.test(error.message));
     if (!isShared) return;
     throw new InputError(
