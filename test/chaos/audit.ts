@@ -95,11 +95,13 @@ export async function auditLimits(rig: Rig) {
 /** What is stale or partial says so, and can be put right by asking for just that. */
 export async function auditCatchUp({ tidemark, variant, project: { query } }: Rig) {
   await expect.poll(() => Date.now()).toBeGreaterThan(variant.completeAt);
-  const requests = {
-    balances: { ...CHAIN, missing: true, stale: true, upstream: true },
-    readings: { keys: [variant.openDay] },
-  };
-  for (const [name, request] of Object.entries(requests)) {
+  const requests = [
+    ['balances', { ...CHAIN, missing: true, stale: true, upstream: true }],
+    // An upstream day that was reloaded for one link may be in the window of an earlier one, which was sound until then.
+    ['balances', { ...CHAIN, stale: true }],
+    ['readings', { keys: [variant.openDay] }],
+  ] as const;
+  for (const [name, request] of requests) {
     const backfill = await tidemark.start(await tidemark.plan(name, request));
     expect.soft(await backfill.result(), `${name} catches up`).toMatchObject({ state: 'done' });
   }
