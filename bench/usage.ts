@@ -36,23 +36,22 @@ export function cpuMeter(pids: number[]): () => number[] {
   return () => pids.map((pid, index) => cpuSeconds(pid) - before[index]!);
 }
 
-/** Samples processes while `work` runs. Returns the peak of each, and of their sum. */
-export async function peakMemory(
-  pids: number[],
-  work: () => Promise<unknown>,
-): Promise<{ each: number[]; sum: number }> {
-  const peak = { each: pids.map(() => 0), sum: 0 };
+/** Samples processes while `work` runs. Returns the peak of their sum. */
+export async function peakMemory(pids: number[], work: () => Promise<unknown>): Promise<number> {
+  const unread = new Set(pids);
+  let peak = 0;
   const sample = (): void => {
-    const now = pids.map(pss);
-    peak.each = now.map((size, index) => Math.max(size, peak.each[index]!));
-    peak.sum = Math.max(
-      peak.sum,
-      now.reduce((sum, size) => sum + size),
-    );
+    let sum = 0;
+    for (const pid of pids) {
+      const size = pss(pid);
+      if (size > 0) unread.delete(pid);
+      sum += size;
+    }
+    peak = Math.max(peak, sum);
   };
   const sampler = setInterval(sample, 1000);
   await work().finally(() => clearInterval(sampler));
   sample();
-  if (peak.each.includes(0)) throw new Error(`Could not read the memory of ${pids.join(' and ')} in /proc`);
+  if (unread.size > 0) throw new Error(`Could not read the memory of ${pids.join(' and ')} in /proc`);
   return peak;
 }

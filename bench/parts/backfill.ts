@@ -54,7 +54,7 @@ function ourBackfill(pipeline: keyof typeof TABLES, days: number): Promise<Run> 
       command,
       engine: secondsOnRecord(summary),
       requests: stack.arrivals.length,
-      memory: memory.sum,
+      memory,
       longestHistory: await stack.withClient((client) => longestHistory(client, summary.workflowId)),
       'the worker': cpu[0]!,
       Temporal: cpu[1]!,

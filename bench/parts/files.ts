@@ -73,7 +73,7 @@ export function fileFigures({ size, rounds, withTenfold }: Settings): Promise<Fi
         baseline: { name: 'gunzip into psql \\copy', value: rows / piped },
         atLeast: 0.7,
       },
-      { work: 'Its worker memory', unit: 'MB', ours: memory.sum, atMost: 450 },
+      { work: 'Its worker memory', unit: 'MB', ours: memory, atMost: 450 },
       {
         work: `The same rows in ${count(FILES)} files`,
         unit: 's',
@@ -88,8 +88,8 @@ export function fileFigures({ size, rounds, withTenfold }: Settings): Promise<Fi
       figures.push({
         work: `${count(10 * rows)} rows of gzipped CSV: worker memory`,
         unit: 'MB',
-        ours: large.sum,
-        baseline: { name: `${count(rows)} rows`, value: memory.sum },
+        ours: large,
+        baseline: { name: `${count(rows)} rows`, value: memory },
         atMost: 1.1,
       });
     }

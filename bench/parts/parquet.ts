@@ -113,7 +113,7 @@ export function parquetFigures({ size, withTenfold }: Settings): Promise<Figure[
         baseline: { name: 'psql \\copy', value: rows / copy },
         atLeast: 0.8,
       },
-      { work: 'Its worker memory', unit: 'MB', ours: memory.sum, atMost: 450 },
+      { work: 'Its worker memory', unit: 'MB', ours: memory, atMost: 450 },
       {
         work: `Slowest of ${RELOADS} reloads`,
         unit: 's',
@@ -136,7 +136,7 @@ export function parquetFigures({ size, withTenfold }: Settings): Promise<Figure[
       figures.push({
         work: `${count(10 * rows)} rows: worker memory`,
         unit: 'MB',
-        ours: large.sum,
+        ours: large,
         atMost: 450,
       });
     }

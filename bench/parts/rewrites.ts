@@ -31,7 +31,7 @@ async function command(stack: Stack, ...words: string[]): Promise<Command> {
   const postgres = await peakMemory([stack.postgres.pid()], async () => {
     time = await seconds(async () => (own = (await stack.usageOf(...words)).peakMb));
   });
-  return { seconds: time, memory: { own, postgres: postgres.sum } };
+  return { seconds: time, memory: { own, postgres } };
 }
 
 async function rewrite(stack: Stack, month: string, rows: number, rounds: number): Promise<Rewrite> {

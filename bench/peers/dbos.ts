@@ -35,6 +35,6 @@ export async function dbosBackfill(days: number): Promise<DbosRun> {
       time = await seconds(() => nextMessage(worker));
     });
     await requireRowForEachDay(stack, 'snapshot', days);
-    return { seconds: time, memory: memory.sum };
+    return { seconds: time, memory };
   });
 }

@@ -47,9 +47,9 @@ const DYNAMIC_CONFIG = [
   'system.enableActivityEagerExecution=true',
   'matching.numTaskqueueReadPartitions=1',
   'matching.numTaskqueueWritePartitions=1',
+  // This one is for memory, which would otherwise grow with every closed workflow.
+  'history.hostLevelCacheMaxSize=512',
 ];
-// By default it keeps 128,000 workflows in memory, closed ones too.
-const CACHE_LIMIT = 'history.hostLevelCacheMaxSize=512';
 
 /** Starts Temporal's development server and its UI on loopback, with its state in a file. */
 export async function startTemporal(options: TemporalOptions): Promise<LocalTemporal> {
@@ -67,9 +67,7 @@ export async function startTemporal(options: TemporalOptions): Promise<LocalTemp
       `--db-filename=${resolve(options.directory, 'temporal.db')}`,
       `--namespace=${namespace}`,
       ...PRAGMAS.map((pragma) => `--sqlite-pragma=${pragma}`),
-      ...[...DYNAMIC_CONFIG, CACHE_LIMIT, ...(options.settings ?? [])].map(
-        (value) => `--dynamic-config-value=${value}`,
-      ),
+      ...[...DYNAMIC_CONFIG, ...(options.settings ?? [])].map((value) => `--dynamic-config-value=${value}`),
     ],
   });
   const address = `${LOOPBACK}:${ports.grpc}`;

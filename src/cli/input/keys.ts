@@ -44,8 +44,9 @@ export function parseKeys(
 
   const headerAt = rows.slice(0, firstDated).findLastIndex(({ cells }) => cells.some(isName));
   const header = rows[headerAt];
-  const body = header && header.cells.length > 1 ? rowsUnder(header, bytes) : rows.slice(headerAt + 1);
-  const column = header && header.cells.length > 1 ? keyColumn(header, body) : undefined;
+  const isTable = header !== undefined && header.cells.length > 1;
+  const body = isTable ? rowsUnder(header, bytes) : rows.slice(headerAt + 1);
+  const column = isTable ? keyColumn(header, body) : undefined;
   const memberColumn =
     header?.cells.findIndex((name) => name.toLowerCase() === dimension?.toLowerCase()) ?? -1;
   const keys = body.flatMap(({ line, cells, written }) => {

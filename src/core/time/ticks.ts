@@ -148,8 +148,10 @@ export function scheduleWarnings(pipeline: Pipeline, now: number): string[] {
   let newest = -Infinity;
   for (const at of cron.ticks(now, now + catchupWindow)) {
     const tick = tickAt(calendar, at, newest === -Infinity ? Infinity : newest);
-    const partitions = calendar.between(tick.start, tick.end).length + (newest === -Infinity ? 0 : lookback);
-    if (tick.end > newest) runs += Math.ceil(partitions / batch);
+    if (tick.end > newest) {
+      const reloads = newest === -Infinity ? 0 : lookback;
+      runs += Math.ceil((calendar.between(tick.start, tick.end).length + reloads) / batch);
+    }
     newest = tick.end;
     if (runs > 1000) break;
   }

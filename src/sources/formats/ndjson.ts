@@ -1,7 +1,7 @@
 // DuckDB's own reader of JSON rounds decimals to doubles. So each line is parsed here, and its values go to
 // DuckDB as the text that they were written in.
 import { isSafeNumber, parse } from 'lossless-json';
-import { parseType, type ColumnType } from '../../core/define/column-types.js';
+import { elementOf, parseType, type ColumnType } from '../../core/define/column-types.js';
 import { ExactNumber } from '../../core/define/exact-json.js';
 import { describeError, PermanentError } from '../../core/errors.js';
 import { isTextType, UNFIT } from '../../values/rule.js';
@@ -38,9 +38,7 @@ function parseRow(line: string, place: string): Row {
 function textOf(value: unknown, type: ColumnType): string | undefined {
   if (type.isArray) {
     if (!Array.isArray(value)) return undefined;
-    const elements = value.map((element) =>
-      element === null ? null : textOf(element, { ...type, isArray: false }),
-    );
+    const elements = value.map((element) => (element === null ? null : textOf(element, elementOf(type))));
     return elements.includes(undefined) ? undefined : JSON.stringify(elements);
   }
   if (type.base === 'json' || type.base === 'jsonb') return encodeValue(value, type);
