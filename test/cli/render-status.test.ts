@@ -50,6 +50,20 @@ test('check says a thing once for all the members that it is true of', () => {
   `);
 });
 
+test('check does not sum up members that are all done', () => {
+  const done = { key: '2025-01-03', member: 'acme', state: 'done', rows: 1 };
+  const problems = [{ pipeline: 'ads', ...done, kind: 'stale', message: 'not reloaded' }];
+  expect(shown(render.check({ ok: false, problems, fixes: [] }, [statusOf([done])]))).not.toContain('done');
+});
+
+test('a lost partition is not shown as due', () => {
+  const due = { key: '2025-01-01', at: '2025-01-01T13:00:00Z', loaded: false };
+  const showing = (state) =>
+    shown(render.status({ ...statusOf([{ key: due.key, state, rows: null }]), due }));
+  expect(showing('missing')).toContain('has been due');
+  expect(showing('lost')).not.toContain('has been due');
+});
+
 test("a member's name stays one word in a command", () => {
   const missing = statusOf([{ key: '2025-01-01', member: "O'Neil; rm", state: 'missing', rows: null }]);
   expect(shown(render.status(missing, ["O'Neil; rm", '-x']))).toContain(`--only 'O'\\''Neil; rm' --only=-x`);

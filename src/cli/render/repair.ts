@@ -25,11 +25,13 @@ export function check({ ok, problems, fixes }: CheckReport, statuses: PipelineSt
     return [text`${green('All is well:')} nothing that the schedules owe is overdue, failed or missing.`];
   const lost = problems.filter(({ kind }) => kind === 'schedule_lost').map(({ pipeline }) => pipeline);
   const ofPartitions = problems.filter(({ kind }) => kind !== 'schedule_lost');
+  // A missed reload leaves every member done, and saying so would hide it.
+  const uneven = statuses.filter(({ partitions }) => partitions.some(({ state }) => state !== 'done'));
   return paragraphs(
     lost.length > 0 && [red(`Schedules that are gone from Temporal: ${someOf(lost, 10)}`)],
     ...groupBy(ofPartitions, ({ pipeline }) => pipeline).map(([pipeline, found]) => [
       text`${bold(pipeline)}: ${red(plural(found.length, 'problem'))}`,
-      ...indent(statuses.filter((status) => status.pipeline === pipeline).flatMap(memberSums)),
+      ...indent(uneven.filter((status) => status.pipeline === pipeline).flatMap(memberSums)),
       ...indent(byRemark(found, ({ message }) => withInstants(message, instant))),
     ]),
     fixes.map((fix) => hint('Mend it', respell(fix))),

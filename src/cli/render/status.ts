@@ -23,6 +23,7 @@ export function status(report: PipelineStatus, only: readonly string[] = []): Te
   const reloading = partitions.filter(({ reloadWaits }) => reloadWaits !== undefined);
   const open = partitions.filter(({ key }) => isOpen(report, key));
   const periods = plural(new Set(partitions.map(({ key }) => key)).size, unit);
+  const isAwaited = due && !due.loaded && !having('lost').some(({ key }) => key === due.key);
   const fill = fillCommand(report, only);
   return paragraphs(
     [text`${bold(pipeline)}: ${periods} in ${zone}, ${range(first.key, last.key)}`],
@@ -31,7 +32,7 @@ export function status(report: PipelineStatus, only: readonly string[] = []): Te
     fields({
       Loaded: newestLoaded && `up to ${newestLoaded.key}${rows > 0 ? `, ${plural(rows, 'row')} in all` : ''}`,
       Open: open[0] && `${range(open[0].key, last.key)} is not complete yet`,
-      Due: due && !due.loaded && red(`${due.key} is not loaded, and has been due since ${instant(due.at)}`),
+      Due: isAwaited && red(`${due.key} is not loaded, and has been due since ${instant(due.at)}`),
       Stuck: noWorker && red(noWorker),
       Members: memberSums(report),
       Running: places(having('running'), zone),

@@ -44,7 +44,7 @@ function cell(value: unknown): Text {
 function requests({ requests: sent, charged }: TryReport): Text[] {
   const charges = Object.entries(charged).map(([quota, amount]) => `${count(amount)} charged to ${quota}`);
   return [
-    [plural(sent.length, 'request'), ...charges].join(', '),
+    [sent.length > 0 ? plural(sent.length, 'request') : 'No request through fetch', ...charges].join(', '),
     ...indent(
       firstFew(
         sent,
