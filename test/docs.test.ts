@@ -10,19 +10,18 @@ import {
 import { dirname, join, resolve } from 'node:path';
 import ts from 'typescript';
 import { expect, onTestFinished, test } from 'vitest';
+import { PAGES, RELEASED_SNIPPETS, snippetsOf } from './support/manual.js';
 
-const pages = ['README.md', 'CONTRIBUTING.md', ...readdirSync('docs').map((name) => `docs/${name}`)].filter(
-  (path) => path.endsWith('.md'),
-);
 const read = (path: string) => readFileSync(path, 'utf8');
 
-test("the manual's snippets, and the type tests, compile against the built package", () => {
+test('the snippets of this manual and of released ones, and the type tests, compile against the built package', () => {
   // Inside the package, where 'tidemark' resolves to itself.
   mkdirSync('.tidemark', { recursive: true });
   const folder = mkdtempSync('.tidemark/snippets-');
   onTestFinished(() => rmSync(folder, { recursive: true }));
-  const snippets = pages.flatMap((page) =>
-    [...read(page).matchAll(/^```ts\n(.*?)^```/gms)].map(([, code], index) => {
+  const released = readdirSync(RELEASED_SNIPPETS).map((name) => join(RELEASED_SNIPPETS, name));
+  const snippets = [...PAGES, ...released].flatMap((page) =>
+    snippetsOf(page).map((code, index) => {
       const file = join(folder, `${page.replace(/\W/g, '-')}-${index + 1}.ts`);
       writeFileSync(file, code);
       return file;
@@ -52,7 +51,7 @@ test("the manual's links lead somewhere", () => {
         .replace(/[^\w -]/g, '')
         .replaceAll(' ', '-'),
     );
-  const broken = pages.flatMap((page) =>
+  const broken = PAGES.flatMap((page) =>
     [...read(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)]
       .filter(([, file, anchor]) => {
         const path = file ? resolve(dirname(page), file) : page;

@@ -1,4 +1,4 @@
-// `npm run fixtures` records this release's workflow histories and this schema's dump, if they are missing.
+// `npm run fixtures` records this release's workflow histories, snippets and schema dump, if they are missing.
 // Those that exist may have been released, so only `npm run fixtures -- --update` replaces them.
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
@@ -8,6 +8,7 @@ import { expect, test } from 'vitest';
 import { WAKE_SIGNAL, workflowIds } from '../../dist/src/protocol.js';
 import { SCHEMA_VERSION } from '../../dist/src/store/migrate.js';
 import { version } from '../../package.json';
+import { PAGES, RELEASED_SNIPPETS, snippetsOf } from '../support/manual.js';
 import { days } from '../support/pipelines.js';
 import { startProject, type TestProject } from '../support/project.js';
 import { backdate, captureDump, captureHistory } from './capture.js';
@@ -51,6 +52,11 @@ async function closed({ temporal }: TestProject, backfill: Backfill) {
     .catch(() => {});
   return backfill;
 }
+
+test("the manual's snippets", () => {
+  const blocks = PAGES.flatMap(snippetsOf).map((code) => `\`\`\`ts\n${code}\`\`\`\n`);
+  save(join(RELEASED_SNIPPETS, `${version}.md`), blocks.join('\n'));
+});
 
 test('a project with work in flight', async () => {
   const project = await startProject([sales(TROUBLE)]);
