@@ -109,7 +109,8 @@ async function launch(
   const connection = await NativeConnection.connect(settings.connectionOptions).catch((error: unknown) => {
     throw temporalUnreachable(settings, error);
   });
-  closers.push(() => connection.close());
+  // The SDK leaves this storage on, and each one that is on slows every promise in the process.
+  closers.push(() => connection.close().finally(() => connection.callContextStorage.disable()));
   const worker = await Worker.create({
     connection,
     identity: workerIdentity(presence.id, await thisDatabase(db)),
