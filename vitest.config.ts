@@ -24,8 +24,8 @@ export const onServers = { ...common, globalSetup: 'test/support/global-setup.ts
 
 export default defineConfig({
   test: {
-    // One more than a small machine has cores, since many tests wait for a timer.
-    maxWorkers: 3,
+    // Twice as many as a small machine has cores, since many tests wait for a timer.
+    maxWorkers: 4,
     teardownTimeout: 60_000,
     projects: [
       { test: { ...common, name: 'pure', include: PURE } },

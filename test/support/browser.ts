@@ -3,7 +3,8 @@ import { delimiter, join } from 'node:path';
 import { chromium, type Browser, type BrowserContextOptions } from 'playwright-core';
 import { expect, onTestFinished } from 'vitest';
 
-const NAMES = ['chromium', 'chromium-browser', 'google-chrome'];
+/** The lightest first. */
+const NAMES = ['chromium-headless-shell', 'chromium', 'chromium-browser', 'google-chrome'];
 const folders = process.env.PATH?.split(delimiter) ?? [];
 const executablePath =
   process.env.CHROMIUM ??

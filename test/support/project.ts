@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { Client, Connection } from '@temporalio/client';
+import { globalHandlers } from '@temporalio/worker/lib/workflow/vm-shared';
 import { DateTime } from 'luxon';
 import { connect, defineConfig, startWorker } from 'tidemark';
 import type { Config, Pipeline, RunningWorker, Tidemark } from 'tidemark';
@@ -68,7 +69,8 @@ export async function openProject(definition: Definition, options: ProjectOption
     /** A worker that can be killed or frozen. It needs a config file. */
     async spawnWorker(config = definition as string, overrides = {}) {
       const timing = JSON.stringify({ ...SHORT, ...options.timing });
-      const child = spawn(process.execPath, [WORKER_PROGRAM, timing], {
+      // Few live long enough for the optimizing compiler to pay.
+      const child = spawn(process.execPath, ['--no-opt', WORKER_PROGRAM, timing], {
         env: { ...process.env, TEMPORAL_DEBUG: '', ...env, ...overrides, TIDEMARK_CONFIG: config },
         stdio: ['ignore', 'pipe', 'inherit'],
       });
@@ -134,6 +136,8 @@ async function onThisThread(start: () => Promise<RunningWorker>) {
     return await start();
   } finally {
     if (--starting === 0) delete process.env.TEMPORAL_DEBUG;
+    // The SDK watches its thread's promises for the sake of stack traces. Here that would be every promise.
+    globalHandlers.uninstall();
   }
 }
 

@@ -235,7 +235,7 @@ describe('a backfill', () => {
     const range = days(count, -count);
     const backfill = await project.backfill(loader, { ...range, concurrency: 4 });
     await expect
-      .poll(() => backfill.show(), { timeout: 200_000 })
+      .poll(() => backfill.show(), { timeout: 200_000, interval: 1000 })
       .toMatchObject({ done: count - 1, running: 1 });
     slow.open();
     const result = await backfill.result();
