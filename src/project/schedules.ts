@@ -13,7 +13,7 @@ import {
   writeOffTicks,
 } from '../store/schedules.js';
 import { ignoring, type Temporal } from './temporal.js';
-import { canonicalZone } from './zones.js';
+import { canonicalZone, isSameZone } from '../core/time/zone.js';
 
 function optionsFor({ name, schedule }: Pipeline, project: string): ScheduleOptions {
   const { cron, catchupWindow } = schedule!;
@@ -88,7 +88,7 @@ export async function applySchedule(
     earlier !== undefined &&
     describe(earlier) === describe(state) &&
     own.spec.calendars?.[0]?.comment === state.cron &&
-    canonicalZone(own.spec.timezone ?? 'UTC') === canonicalZone(state.zone) &&
+    isSameZone(own.spec.timezone ?? 'UTC', state.zone) &&
     own.policies.overlap === policies!.overlap &&
     own.policies.catchupWindow === state.catchupWindow;
   if (isInLine) return { state };

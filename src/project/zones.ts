@@ -4,23 +4,13 @@ import type { Pipeline } from '../core/define/pipeline.js';
 import { iso } from '../core/text.js';
 import type { Cron } from '../core/time/cron.js';
 import { DAY } from '../core/time/duration.js';
-import { Zone } from '../core/time/zone.js';
+import { canonicalZone, Zone } from '../core/time/zone.js';
 import { workflowIds } from '../protocol.js';
 import type { Temporal } from './temporal.js';
 
 /** Long enough to see both changes of the clock. */
 const HORIZON = 366 * DAY;
 const MOST_PAGES = 10;
-
-const canonicalNames = new Map([['UTC', 'UTC']]);
-
-/** Node.js takes a zone's name in any letter case, and Temporal only as the zone database spells it. */
-export function canonicalZone(name: string): string {
-  if (!canonicalNames.has(name)) {
-    canonicalNames.set(name, new Intl.DateTimeFormat('en', { timeZone: name }).resolvedOptions().timeZone);
-  }
-  return canonicalNames.get(name)!;
-}
 
 /** A warning for each zone in which the two would disagree about a tick of the coming year. */
 export async function compareZoneData(

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { shapeOf, type Pipeline, type Shape } from '../core/define/pipeline.js';
 import { InputError } from '../core/errors.js';
+import { isSameZone } from '../core/time/zone.js';
 import type { Db } from './database.js';
 
 export interface Registration {
@@ -34,7 +35,7 @@ export async function registrations(db: Db, names?: string[]): Promise<Map<strin
 }
 
 export function hasSameCalendar({ calendar }: Pipeline, { unit, zone }: Registration): boolean {
-  return calendar.unit === unit && calendar.zone === zone;
+  return calendar.unit === unit && isSameZone(calendar.zone, zone);
 }
 
 /** How a definition differs from what is deployed, in what would make its requests mean something else. */

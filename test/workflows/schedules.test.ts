@@ -86,6 +86,26 @@ describe('deploy', () => {
     }
   });
 
+  test('takes another name of a zone for that zone, and still owes the ticks that it did', async () => {
+    const inZone = (zone) => [
+      amounts(() => 1, { partitions: daily({ since: '2025-01-01', zone }), schedule: RARE }),
+    ];
+    const project = await startProject(inZone('Europe/Kiev'));
+    await project.load('amounts', '2025-01-01');
+    const tickedUntil = () => project.query('select ticked_until from _tidemark.schedules');
+    const before = await tickedUntil();
+
+    for (const [index, zone] of ['Europe/Kyiv', 'europe/kyiv'].entries()) {
+      const edited = await project.connect(inZone(zone));
+      expect((await edited.deploy()).changes).toEqual([expect.stringContaining('Update the schedule')]);
+      await project.startWorker(inZone(zone));
+      const backfill = await edited.trigger('amounts', days(1, index + 2));
+      expect(await backfill.result()).toMatchObject({ state: 'done' });
+    }
+    expect(await project.states('amounts', days(1))).toEqual({ '2025-01-01': 'done' });
+    expect(await tickedUntil()).toEqual(before);
+  });
+
   test('has Temporal deliver every tick that Tidemark counts on, and others only as the clocks go back', async () => {
     const crons = [
       ['0 0 13 * 5', 'UTC'],

@@ -1,6 +1,7 @@
 import type { Calendar, Period, TimeRange } from './calendar.js';
 import { Cron } from './cron.js';
 import { formatDuration } from './duration.js';
+import { isSameZone } from './zone.js';
 import type { Pipeline } from '../define/pipeline.js';
 import type { NextTick } from '../api/status.js';
 import { iso, plural } from '../text.js';
@@ -98,7 +99,7 @@ export function nextTicks(
 /** The state of a pipeline's schedule if it were deployed now. An edit keeps the watermark. */
 export function deployedSchedule(pipeline: Pipeline, now: number, earlier?: ScheduleState): ScheduleState {
   const { cron, catchupWindow } = pipeline.schedule!;
-  const isSameCron = earlier?.cron === cron.text && earlier.zone === cron.zone;
+  const isSameCron = earlier?.cron === cron.text && isSameZone(earlier.zone, cron.zone);
   return {
     pipeline: pipeline.name,
     cron: cron.text,

@@ -77,3 +77,18 @@ export class Zone {
     return { before, after, changesAt: high };
   }
 }
+
+const canonicalNames = new Map([['UTC', 'UTC']]);
+
+/** Node.js takes a zone's name in any letter case, and Temporal only as the zone database spells it. */
+export function canonicalZone(name: string): string {
+  if (!canonicalNames.has(name)) {
+    canonicalNames.set(name, new Intl.DateTimeFormat('en', { timeZone: name }).resolvedOptions().timeZone);
+  }
+  return canonicalNames.get(name)!;
+}
+
+/** Whether two names, such as `Europe/Kiev` and `Europe/Kyiv`, are one zone's. */
+export function isSameZone(one: string, other: string): boolean {
+  return one === other || canonicalZone(one) === canonicalZone(other);
+}
