@@ -36,6 +36,7 @@ export interface LogQuery {
 
 interface Row extends Pick<LogLine, 'key' | 'backfill' | 'step' | 'number' | 'droppedBefore'> {
   uid: string;
+  last: string;
   member: string;
   entry: string;
 }
@@ -46,6 +47,7 @@ export async function readLogs(db: Db, project: string, query: LogQuery): Promis
   const ofKey = 'in (select run from _tidemark.run_partitions where (pipeline, key) = ($1, $2))';
   const rows = await db.query<Row>(
     `select r.uid, r.key, r.member, r.backfill, l.step, l.number, l.entry,
+       (select key from _tidemark.run_partitions where run = r.id order by starts_at desc limit 1) as last,
        l.number - 1 - coalesce((select max(number) from _tidemark.logs where run = l.run and number < l.number), 0)
          as "droppedBefore"
      from _tidemark.logs l join _tidemark.runs r on r.id = l.run
@@ -54,11 +56,23 @@ export async function readLogs(db: Db, project: string, query: LogQuery): Promis
      order by l.stored_at desc, l.number desc limit $6`,
     [pipeline, key, member, backfill, new Date(after), limit],
   );
-  return rows.reverse().map(({ uid, key, member, backfill, step, number, entry, droppedBefore }) => {
+  return rows.reverse().map(({ uid, key, last, member, backfill, step, number, entry, droppedBefore }) => {
     const { at, level, message, fields } = JSON.parse(entry) as LogEntry;
     const run = `${project}-${uid}`;
     return withMember(
-      { at, level, message, fields, key, step, run, backfill, number, droppedBefore },
+      {
+        at,
+        level,
+        message,
+        fields,
+        key,
+        ...(last !== key && { last }),
+        step,
+        run,
+        backfill,
+        number,
+        droppedBefore,
+      },
       member,
     );
   });

@@ -1,5 +1,6 @@
 import { daily, PermanentError, pipeline } from 'tidemark';
 import { expect, onTestFinished, test } from 'vitest';
+import { cliOn } from '../cli/bin.js';
 import { openSite } from '../support/page.js';
 import { daysAgo, startProject } from '../support/project.js';
 
@@ -29,4 +30,22 @@ test('each failure links to what its run logged, as text', async () => {
   expect((await site.get('/pipelines/orders/logs')).text).toContain(`on ${daysAgo(3)}`);
   expect((await site.get(`/pipelines/orders/logs?key=${daysAgo(4)}`)).text).toContain('Nothing is logged');
   expect((await site.get('/pipelines/orders/logs?backfill=%00')).status).toBe(400);
+});
+
+test("a span's line names the whole span, whichever of its keys is asked for", async () => {
+  const partitions = daily({ since: '2025-01-01' });
+  const orders = pipeline('orders', { partitions, batch: 3 }).run('call', ({ log }) => log('hello'));
+  const project = await startProject([orders]);
+  const site = await openSite(project.tidemark);
+  onTestFinished(() => site.close());
+  await project.load(orders, '2025-01-01', '2025-01-02', '2025-01-03', '2025-01-05');
+
+  const linesOf = async (key) => (await project.tidemark.logs(orders, { key })).lines;
+  expect(await linesOf('2025-01-02')).toMatchObject([{ key: '2025-01-01', last: '2025-01-03' }]);
+  expect((await linesOf('2025-01-05'))[0]).not.toHaveProperty('last');
+  const { stdout } = await cliOn(() => project.tidemark).run('logs orders 2025-01-02');
+  expect(stdout).toContain('2025-01-01 to 2025-01-03  call');
+  expect((await site.get('/pipelines/orders/logs?key=2025-01-02')).text).toContain(
+    '2025-01-01 to 2025-01-03',
+  );
 });

@@ -2,6 +2,7 @@ import type { LogEntry, LogLine, Logs } from '../../core/api/logs.js';
 import { labelOf } from '../../core/define/members.js';
 import { plural } from '../../core/text.js';
 import { dim, join, red, yellow, type Text } from '../text.js';
+import { range } from './keys.js';
 import { indent, present } from './layout.js';
 import { timestamp } from './time.js';
 
@@ -21,11 +22,11 @@ export function logs({ pipeline, lines }: Logs, limit: number): Text[] {
 }
 
 export function logLine(line: LogLine): Text[] {
-  const { at, key, member, step, droppedBefore } = line;
+  const { at, key, last = key, member, step, droppedBefore } = line;
+  const run = labelOf(range(key, last), member);
   return present([
-    droppedBefore > 0 &&
-      dim(`… ${plural(droppedBefore, 'earlier line')} of ${labelOf(key, member)} not kept`),
-    ...logEntry(line, join([dim(timestamp(at)), labelOf(key, member), step], '  ')),
+    droppedBefore > 0 && dim(`… ${plural(droppedBefore, 'earlier line')} of ${run} not kept`),
+    ...logEntry(line, join([dim(timestamp(at)), run, step], '  ')),
   ]);
 }
 

@@ -9,6 +9,8 @@ export interface LogEntry {
 export interface LogLine extends LogEntry {
   /** The first partition of its run. */
   key: string;
+  /** The last one, if its run is a span of several. */
+  last?: string;
   member?: string;
   step: string;
   /** As `id` in `history`. */

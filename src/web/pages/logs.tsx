@@ -2,7 +2,7 @@ import type { FC } from 'hono/jsx';
 import type { LogLine, LogOptions } from '../../core/api/logs.js';
 import { memberName } from '../../core/plan/roll-up.js';
 import { plural } from '../../core/text.js';
-import { number, paths } from '../format.js';
+import { keyRange, number, paths } from '../format.js';
 import { Empty, Params } from '../parts/basics.js';
 import { Card, Heading, Layout } from '../parts/layout.js';
 import { Time } from '../parts/time.js';
@@ -56,7 +56,9 @@ const Line: FC<{ pipeline: string; line: LogLine }> = ({ pipeline, line }) => {
       <div class="soft">
         <Time at={line.at} seconds />
         <p>
-          <a href={paths.partition(pipeline, line.key, line.member)}>{line.key}</a>{' '}
+          <a href={paths.partition(pipeline, line.key, line.member)}>
+            {keyRange({ first: line.key, last: line.last ?? line.key })}
+          </a>{' '}
           {line.member && <bdi>{memberName(line.member)}</bdi>} <code>{line.step}</code>
         </p>
       </div>
