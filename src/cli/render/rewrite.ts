@@ -1,7 +1,7 @@
 import type { Diff, Rewrite, RewrittenPartition, RowChange } from '../../core/api/rewrites.js';
 import { labelOf } from '../../core/define/members.js';
 import { groupBy } from '../../core/group-by.js';
-import { largestFirst, shiftOf } from '../../core/plan/changes.js';
+import { largestFirst, nameOfSum, shiftOf } from '../../core/plan/changes.js';
 import { plural, truncate, withThousands } from '../../core/text.js';
 import { commandLine } from '../shell.js';
 import { bold, dim, green, join, red, text, yellow, type Text } from '../text.js';
@@ -18,7 +18,6 @@ export function diff({ id, pipeline, held, partitions, sums, samples }: Diff): T
   const differing = largestFirst(partitions);
   const total = (field: 'before' | 'after' | 'added' | 'removed' | 'changed'): string =>
     count(partitions.reduce((sum, partition) => sum + partition[field], 0));
-  const hasTables = new Set(sums.map(({ target }) => target)).size > 1;
   const others = differing.length - LARGEST_SHOWN;
   const noted = partitions.filter(({ note }) => note !== undefined);
 
@@ -29,7 +28,7 @@ export function diff({ id, pipeline, held, partitions, sums, samples }: Diff): T
     ],
     sums.length > 0 &&
       table(sums, {
-        'sum of': ({ target, column }) => (hasTables ? `${target}.${column}` : column),
+        'sum of': (sum) => nameOfSum(sum, sums),
         before: ({ before }) => withThousands(before ?? '-'),
         after: ({ after }) => withThousands(after ?? '-'),
         change: (sum) => shiftOf(sum) && yellow(shiftOf(sum)),

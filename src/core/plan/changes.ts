@@ -32,3 +32,8 @@ function fractionOf({ before, after }: ColumnSum): number {
 function swingOf({ sums }: PartitionDiff): number {
   return Math.min(1e9, Math.max(0, ...sums.map((sum) => Math.abs(fractionOf(sum)))));
 }
+
+/** Its column, and its table too if `all` are from several. */
+export function nameOfSum({ target, column }: ColumnSum, all: readonly ColumnSum[]): string {
+  return all.some((other) => other.target !== target) ? `${target}.${column}` : column;
+}

@@ -7,7 +7,7 @@ import type {
   RowChange,
 } from '../../core/api/rewrites.js';
 import { groupBy } from '../../core/group-by.js';
-import { largestFirst, shiftOf } from '../../core/plan/changes.js';
+import { largestFirst, nameOfSum, shiftOf } from '../../core/plan/changes.js';
 import { memberName } from '../../core/plan/roll-up.js';
 import { truncate, withThousands } from '../../core/text.js';
 import { number, paths } from '../format.js';
@@ -43,12 +43,11 @@ const Table: FC<PropsWithChildren<{ title: string; headings: string[] }>> = ({
 
 export const Sums: FC<{ sums: ColumnSum[] }> = ({ sums }) => {
   if (sums.length === 0) return <></>;
-  const hasTables = sums.some(({ target }) => target !== sums[0]!.target);
   return (
     <Table title="Sums" headings={['Column', 'Before', 'After', 'Change']}>
       {sums.map((sum) => (
         <tr>
-          <th scope="row">{hasTables ? `${sum.target}.${sum.column}` : sum.column}</th>
+          <th scope="row">{nameOfSum(sum, sums)}</th>
           <td>{withThousands(sum.before ?? 'None')}</td>
           <td>{withThousands(sum.after ?? 'None')}</td>
           <td>
