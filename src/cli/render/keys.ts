@@ -20,8 +20,12 @@ export function ranges(keys: readonly string[], zone = 'UTC'): string {
   const runs: { first: string; last: string; size: number }[] = [];
   let end = -Infinity;
   for (const key of [...new Set(keys)].sort()) {
-    const start = rules.startOf(rules.pattern.exec(key)?.slice(1).map(Number) ?? []);
     const run = runs.at(-1);
+    // Most keys follow on, and it is quicker to spell the next one than to read this one.
+    const start: number =
+      run && key === rules.keyOf(end)
+        ? end
+        : rules.startOf(rules.pattern.exec(key)?.slice(1).map(Number) ?? []);
     // An hour that the zone skips leaves no gap.
     if (run && (start <= end || clock.firstInstantOf(start) === clock.firstInstantOf(end))) {
       run.last = key;

@@ -21,8 +21,10 @@ export function groupIntoSpans<T extends Adjoinable>(partitions: readonly T[], b
     else spans.push([partition]);
   }
 
+  const queues = [...byMember.values()];
+  if (queues.length === 1) return queues[0]!;
   const rounds: T[][][] = [];
-  for (const spans of byMember.values()) {
+  for (const spans of queues) {
     for (const [round, span] of spans.entries()) (rounds[round] ??= []).push(span);
   }
   return rounds.flat();
