@@ -44,15 +44,21 @@ export async function nextPage(
   const parked = underWay.filter(({ isParked }) => isParked).slice(0, MOST_PARKED);
   const recent = await recentCosts(db, pipeline, PROOF);
   const isQuick = recent.length === PROOF && recent.every(({ ms }) => ms < QUICK_RUN);
-  const startable = await runs.startableRuns(db, {
-    backfill: id,
-    stage,
-    started: children,
-    stalledMembers: stalledMembers(parked),
-    isChain,
-    // Until the proof is in, the workflow comes back for it soon.
-    limit: concurrency + (recent.length < PROOF ? PROOF : RUNS_PER_PAGE),
-  });
+  const stranded = (await runs.underWayBesides(db, children, id))
+    .filter((run) => run.stage === stage)
+    .slice(0, RUNS_PER_PAGE);
+  const startable =
+    stranded.length > 0
+      ? stranded
+      : await runs.startableRuns(db, {
+          backfill: id,
+          stage,
+          started: children,
+          stalledMembers: stalledMembers(parked),
+          isChain,
+          // Until the proof is in, the workflow comes back for it soon.
+          limit: concurrency + (recent.length < PROOF ? PROOF : RUNS_PER_PAGE),
+        });
 
   const idOf = (workflow: string): string => workflowIds.run(project, workflow);
   const unfinished = new Set(underWay.map(({ workflow }) => idOf(workflow)));
@@ -68,7 +74,8 @@ export async function nextPage(
       isQuick,
       heartbeatTimeout: timing.heartbeatTimeout,
     })),
-    concurrency,
+    // Stranded runs wait for no vacancy, as the children may be queued behind them. Their claims keep the bound.
+    concurrency: stranded.length > 0 ? children.length + stranded.length : concurrency,
     parked: parked.map(({ workflow }) => idOf(workflow)),
     gone: input.inherited.filter((child) => !unfinished.has(child)),
     details: `${describeForUi(backfill)}\n\n${done} of ${total} done, ${failed} failed`,

@@ -16,7 +16,7 @@ import { WAKE_SIGNAL, workflowIds, WORKFLOWS, type BackfillInput } from '../prot
 import { closeBackfill, markLaunched, unfinishedBackfills, type BackfillRow } from '../store/backfills.js';
 import type { Db } from '../store/database.js';
 import type { Place } from '../store/home.js';
-import { abandonRun, unfinishedAmong } from '../store/runs.js';
+import { abandonRun, underWayBesides, unfinishedAmong } from '../store/runs.js';
 import { takeBackfillsToWake, takeRunsToWake } from '../store/waking.js';
 import type { Env } from './settings.js';
 
@@ -152,19 +152,21 @@ export class Temporal implements Workflows {
   /**
    * Wakes the workflows that the database has nothing under way for, so that they find out and end, or begin again.
    * They are left by a restore, or by a backfill that was terminated.
+   * It also wakes the backfills that have a run under way with no workflow, so that they start it again.
    */
   async wakeStrays(): Promise<void> {
     const running = await this.#running();
     if (running.length === 0) return;
-    const runs = await unfinishedAmong(
-      this.db,
-      running.map(({ workflowId }) => workflowIds.nameOf(workflowId)),
-    );
+    const names = running.map(({ workflowId }) => workflowIds.nameOf(workflowId));
+    const runs = await unfinishedAmong(this.db, names);
+    const lacking = new Set((await underWayBesides(this.db, names)).map(({ backfill }) => backfill));
     const known = new Set([
       ...runs
         .filter(({ isPending }) => !isPending)
         .map(({ workflow }) => workflowIds.run(this.project, workflow)),
-      ...(await unfinishedBackfills(this.db)).map((backfill) => this.#workflowId(backfill)),
+      ...(await unfinishedBackfills(this.db))
+        .filter(({ id }) => !lacking.has(id))
+        .map((backfill) => this.#workflowId(backfill)),
     ]);
     for (const { type, workflowId } of running) {
       if (type !== WORKFLOWS.tick && !known.has(workflowId)) await this.#wake(workflowId);

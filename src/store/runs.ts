@@ -105,6 +105,11 @@ export interface StartableRun {
   key: string;
 }
 
+export interface StrandedRun extends StartableRun {
+  backfill: string;
+  stage: number;
+}
+
 export interface PageRequest {
   backfill: string;
   stage: number;
@@ -124,6 +129,19 @@ export function startableRuns(db: Db, request: PageRequest): Promise<StartableRu
     `select id as run, workflow, pipeline, member, key from (${candidates}) r
      where workflow <> all ($3) and member <> all ($4) order by id limit $5`,
     [request.backfill, request.stage, request.started, request.stalledMembers, request.limit],
+  );
+}
+
+/**
+ * The runs that are under way by the database's account, but not among these workflows. A restore leaves such runs,
+ * and each keeps its turns and its spot in the queues until its workflow starts again.
+ */
+export function underWayBesides(db: Db, workflows: string[], backfill?: string): Promise<StrandedRun[]> {
+  return db.query(
+    `select id as run, workflow, pipeline, member, key, backfill, stage from _tidemark.runs
+     where id = any (array(select run from _tidemark.attempts)) and state <> 'pending'
+       and workflow <> all ($1) and backfill = coalesce($2, backfill) order by id`,
+    [workflows, backfill],
   );
 }
 
