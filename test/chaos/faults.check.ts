@@ -9,7 +9,7 @@ import { keepBusy } from './demand.js';
 import { CRASHES } from './faults.js';
 import { OPERATIONS, restoreADump } from './operations.js';
 import { interruptARewrite, preparePrices } from './rewrites.js';
-import { describeStuck } from './stuck.js';
+import { describeStuck, unfinishedRuns } from './stuck.js';
 import { setUpRig, type Rig } from './rig.js';
 import { remove } from './sabotage.js';
 import { installTriggers, keepReading } from './witnesses.js';
@@ -81,16 +81,17 @@ test(
       await reader;
     });
     const wishes = draw(fc.record({ first: fc.nat(4), reverse: fc.boolean(), roll: fc.nat(3) }), 100);
-    await Promise.all([
-      keepBusy(rig, wishes, feeding.signal),
-      doFaults(rig, underWay).finally(() => feeding.abort()),
-    ]);
-    const unfinished = `select workflow, backfill, state, why from _tidemark.runs left join _tidemark.waits on run = id
-    where ended_at is null`;
-    await expect
-      .poll(() => rig.project.query(unfinished), { timeout: 150_000, interval: 500 })
-      .toEqual([])
-      .then(undefined, async (error) => Promise.reject((say(await describeStuck(rig)), error)));
+    try {
+      await Promise.all([
+        keepBusy(rig, wishes, feeding.signal),
+        doFaults(rig, underWay).finally(() => feeding.abort()),
+      ]);
+      await expect.poll(() => unfinishedRuns(rig), { timeout: 150_000, interval: 500 }).toEqual([]);
+    } catch (error) {
+      // A fault may have left a server down.
+      say(await describeStuck(rig).catch(String));
+      throw error;
+    }
     await rig.project.idle();
 
     const summary = [await auditRuns(rig), await auditWrites(rig), await auditLimits(rig)];

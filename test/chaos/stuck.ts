@@ -1,8 +1,16 @@
 import type { Rig } from './rig.js';
 
-/** The last events of every workflow that is still running, and the workers' last complaints. */
-export async function describeStuck({ project: { temporal, logs } }: Rig) {
-  const lines: string[] = [];
+export function unfinishedRuns({ project }: Rig) {
+  return project.query(
+    `select workflow, backfill, state, why from _tidemark.runs left join _tidemark.waits on run = id
+     where ended_at is null order by id`,
+  );
+}
+
+/** The unfinished runs, the last events of every running workflow, and the workers' last complaints. */
+export async function describeStuck(rig: Rig) {
+  const { temporal, logs } = rig.project;
+  const lines = (await unfinishedRuns(rig)).map((run) => JSON.stringify(run));
   for await (const { workflowId } of temporal.workflow.list({ query: `ExecutionStatus = 'Running'` })) {
     const handle = temporal.workflow.getHandle(workflowId);
     const { pendingActivities, pendingWorkflowTask, pendingChildren } = (await handle.describe()).raw;
