@@ -152,20 +152,21 @@ export class Temporal implements Workflows {
   /**
    * Wakes the workflows that the database has nothing under way for, so that they find out and end, or begin again.
    * They are left by a restore, or by a backfill that was terminated.
-   * It also wakes the backfills that have a run under way with no workflow, so that they start it again.
+   * A backfill is also woken if it is due and none of its runs has a workflow, or if one that is under way has none.
    */
   async wakeStrays(): Promise<void> {
     const running = await this.#running();
     if (running.length === 0) return;
     const names = running.map(({ workflowId }) => workflowIds.nameOf(workflowId));
     const runs = await unfinishedAmong(this.db, names);
+    const busy = new Set(runs.map(({ backfill }) => backfill));
     const lacking = new Set((await underWayBesides(this.db, names)).map(({ backfill }) => backfill));
     const known = new Set([
       ...runs
         .filter(({ isPending }) => !isPending)
         .map(({ workflow }) => workflowIds.run(this.project, workflow)),
       ...(await unfinishedBackfills(this.db))
-        .filter(({ id }) => !lacking.has(id))
+        .filter(({ id, startsAt, now }) => startsAt > now || (busy.has(id) && !lacking.has(id)))
         .map((backfill) => this.#workflowId(backfill)),
     ]);
     for (const { type, workflowId } of running) {

@@ -69,6 +69,7 @@ export async function insertRuns(
 
 export interface StartedRun {
   workflow: string;
+  backfill: string;
   member: string;
   /** It has never been claimed, as far as the database knows. */
   isPending: boolean;
@@ -80,7 +81,7 @@ export interface StartedRun {
 /** Those of these workflows whose runs are unfinished. */
 export function unfinishedAmong(db: Db, workflows: string[]): Promise<StartedRun[]> {
   return db.query(
-    `select workflow, member, state = 'pending' as "isPending", coalesce(parked, false) as "isParked",
+    `select workflow, backfill, member, state = 'pending' as "isPending", coalesce(parked, false) as "isParked",
        coalesce(parked and kind not in ('source', 'upstream'), false) as "stallsMember"
      from _tidemark.runs r left join _tidemark.waits w on w.run = r.id
      where workflow = any ($1) and ended_at is null order by id`,

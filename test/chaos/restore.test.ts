@@ -1,4 +1,6 @@
-import { expect, test } from 'vitest';
+import { NotReady } from 'tidemark';
+import { expect, inject, test } from 'vitest';
+import { WAKE_SIGNAL } from '../../dist/src/protocol.js';
 import { backUp } from '../support/backup.js';
 import { amounts } from '../support/pipelines.js';
 import { gate, startProject } from '../support/project.js';
@@ -64,4 +66,47 @@ test('a run that a restore puts back in the queue starts again, though later run
   expect(await project.query('select amount from amounts order by day')).toEqual(
     [1, 2, 3].map((amount) => ({ amount })),
   );
+});
+
+test('a run that a restore puts back on a timer goes on, though its workflow has none', async () => {
+  let isReady = false;
+  const loader = amounts(({ partition }) => {
+    if (!isReady) throw new NotReady('The report is being built', { retryAfter: '2s' });
+    return partition.start.day;
+  });
+  const project = await startProject([loader]);
+  const waits = () => project.query('select kind from _tidemark.waits');
+  const backfill = await project.backfill(loader, { keys: ['2025-01-01'] });
+  await expect.poll(waits).toEqual([{ kind: 'source' }]);
+  const restore = await backUp(project.db);
+  await backfill.pause();
+  await expect.poll(waits).toEqual([{ kind: 'pause' }]);
+  isReady = true;
+
+  await restore();
+
+  await expect.poll(() => backfill.show(), { timeout: 40_000 }).toMatchObject({ state: 'done', done: 1 });
+  expect(await project.query('select amount from amounts')).toEqual([{ amount: 1 }]);
+});
+
+test('a backfill goes on although a restore forgets which runs it took over when it continued as new', async () => {
+  const slow = gate();
+  const loader = amounts(async ({ partition }) => (await slow.opened, partition.start.day));
+  const project = await startProject([loader]);
+  const backfill = await project.backfill(loader, { from: '2025-01-01', to: '2025-01-02', concurrency: 1 });
+  await expect.poll(() => backfill.show()).toMatchObject({ running: 1 });
+  const restore = await backUp(project.db);
+  const workflow = project.temporal.workflow.getHandle((await backfill.show()).workflowId);
+  for (let events = 0; events < inject('historyLimit'); events += 50) {
+    await Promise.all(Array.from({ length: 50 }, () => workflow.signal(WAKE_SIGNAL)));
+  }
+  await expect
+    .poll(() => project.query('select cardinality(inherited) as runs from _tidemark.backfills'))
+    .toEqual([{ runs: 1 }]);
+  await expect.poll(async () => (await workflow.describe()).raw.pendingWorkflowTask).toBeNull();
+
+  await restore();
+  slow.open();
+
+  await expect.poll(() => backfill.show(), { timeout: 40_000 }).toMatchObject({ state: 'done', done: 2 });
 });

@@ -6,6 +6,8 @@ begin
   select * into w from _tidemark.waits where run = r.id;
   -- Its workflow may believe that it waits, after a restore or a stray attempt.
   if not found then return true; end if;
+  -- After a restore its workflow may be on a later timer, or on none.
+  if w.resume_at < clock_timestamp() - interval '5 seconds' then return true; end if;
   if w.kind in ('pause', 'turn', 'slot', 'place') then return _tidemark.blocker(r) is distinct from w.kind; end if;
   if exists (select from _tidemark.backfills where id = r.backfill and state = 'cancelling') then return true; end if;
   if w.kind = 'quota' then
