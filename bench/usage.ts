@@ -1,9 +1,14 @@
 import { readdirSync, readFileSync } from 'node:fs';
 
 function childrenOf(pid: number): number[] {
-  return readdirSync(`/proc/${pid}/task`)
-    .flatMap((thread) => readFileSync(`/proc/${pid}/task/${thread}/children`, 'utf8').match(/\d+/g) ?? [])
-    .map(Number);
+  return readdirSync(`/proc/${pid}/task`).flatMap((thread) => {
+    try {
+      return readFileSync(`/proc/${pid}/task/${thread}/children`, 'utf8').match(/\d+/g)?.map(Number) ?? [];
+    } catch {
+      // The thread has just ended, which must not make its whole process count as nothing.
+      return [];
+    }
+  });
 }
 
 /** The proportional set size of a process and its descendants, in MB: pages that they share count once. */
@@ -12,7 +17,7 @@ function pss(pid: number): number {
     const own = Number(/^Pss:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8'))![1]) / 1024;
     return childrenOf(pid).reduce((sum, child) => sum + pss(child), own);
   } catch {
-    // It, or one of its threads, ended while it was being read.
+    // It ended while it was being read.
     return 0;
   }
 }
