@@ -35,12 +35,14 @@ export async function isCopy(db: Db, temporal: Temporal): Promise<boolean> {
 
   // Temporal lists a worker for minutes after it has gone.
   const answer = await temporal
-    .call(({ workflow }) =>
-      workflow.execute<() => Promise<string>>(WORKFLOWS.whichDatabase, {
-        workflowId: `which-database/${randomUUID()}@${temporal.project}`,
-        taskQueue,
-        workflowExecutionTimeout: ANSWER_WITHIN,
-      }),
+    .call(
+      ({ workflow }) =>
+        workflow.execute<() => Promise<string>>(WORKFLOWS.whichDatabase, {
+          workflowId: `which-database/${randomUUID()}@${temporal.project}`,
+          taskQueue,
+          workflowExecutionTimeout: ANSWER_WITHIN,
+        }),
+      { waits: ANSWER_WITHIN },
     )
     .catch(ignoring(WorkflowFailedError));
   return answer !== undefined && answer !== database;

@@ -93,10 +93,10 @@ export class Temporal implements Workflows {
     readonly project: string,
   ) {}
 
-  /** Gives a call a deadline, and a clear error if the server doesn't answer. */
-  async call<T>(work: (client: Client) => Promise<T>): Promise<T> {
+  /** Gives a call a deadline, beyond what it `waits` on purpose, and a clear error if the server doesn't answer. */
+  async call<T>(work: (client: Client) => Promise<T>, { waits = 0 } = {}): Promise<T> {
     try {
-      return await this.client.withDeadline(Date.now() + CALL_TIMEOUT, () => work(this.client));
+      return await this.client.withDeadline(Date.now() + waits + CALL_TIMEOUT, () => work(this.client));
     } catch (error) {
       const [deadlineExceeded, unavailable] = [4, 14];
       const isDown = causesOf(error).some(

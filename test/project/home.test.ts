@@ -10,6 +10,7 @@ import { freshDatabase } from '../support/database.js';
 import { amounts, days } from '../support/pipelines.js';
 import { emptyProject } from '../support/program.js';
 import { startProject, type TestProject } from '../support/project.js';
+import { startSlowProxy } from '../support/proxy.js';
 import { PROMPT } from '../support/timing.js';
 
 const DAY = '2025-01-01';
@@ -111,10 +112,14 @@ test("a copy of the database becomes a project of its own, and leaves the origin
 test('a dump that is restored under another name carries on with the same workflows and schedules', async () => {
   const { project, config, backfill, source } = await withWaitingBackfill();
   await project.workers[0].stop();
-  const restored = await clientAndWorker(config, (await copyOf(project)).env);
+  // No worker answers in its 5 s, and a busy Temporal takes 4 s more to say so.
+  const busy = await startSlowProxy(project.env.TEMPORAL_ADDRESS, 'which-database/', 9000);
+  const { env } = await copyOf(project);
+  const restored = await clientAndWorker(config, { ...env, TEMPORAL_ADDRESS: busy.address });
   source.isOpen = true;
   await restored.work();
 
+  expect(busy.hasHeld()).toBe(true);
   expect(await restored.tidemark.backfill(backfill.id).result()).toMatchObject({ state: 'done', done: 2 });
   expect(await restored.tidemark.deploy()).toMatchObject({ project: project.id, changes: [] });
 });
