@@ -1,4 +1,5 @@
 import { defineConfig } from 'vitest/config';
+import { SlowFirst } from './test/support/sequencer.js';
 
 /** They need no server, and take seconds together. */
 const PURE = [
@@ -26,6 +27,7 @@ export default defineConfig({
   test: {
     // Twice as many as a small machine has cores, since many tests wait for a timer.
     maxWorkers: 4,
+    sequence: { sequencer: SlowFirst },
     teardownTimeout: 60_000,
     projects: [
       { test: { ...common, name: 'pure', include: PURE } },
